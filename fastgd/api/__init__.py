@@ -1,0 +1,1 @@
+"""What callers call: argument checks, results and the `@njit` overloads."""

@@ -1,0 +1,1 @@
+"""Where rows live, and how a function of a block of them is mapped and merged."""

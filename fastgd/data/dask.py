@@ -1,0 +1,79 @@
+"""Rows in Dask arrays. Each block is worked on where it lies, and only the results travel."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .chunks import naming
+from .source import MIN_TASK_ROWS, Rows, Source, T
+
+FAN_IN = 8
+
+
+def whole_rows(X: Any) -> Any:
+    """X as blocks of whole rows."""
+    if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any() or 0 in X.shape[1:]:
+        raise ValueError(f"X must be 2-D, with a known number of columns above 0; got shape {X.shape}")
+    return X[:, None] if X.ndim == 1 else X.rechunk({1: -1})
+
+
+def _aligned(name: str, values: Any, X: Any) -> Any:
+    """`values` cut into the blocks of X."""
+    values = da.asarray(values)
+    if values.shape[1:] not in ((), (1,)) or not values.ndim:
+        raise ValueError(f"{name} must have shape (m,) or (m, 1); got {values.shape}")
+    if np.isnan(X.shape[0]) or np.isnan(values.shape[0]):
+        if values.numblocks[0] != X.numblocks[0]:
+            raise ValueError(
+                f"{name} has {values.numblocks[0]} blocks and X has {X.numblocks[0]}, of unknown sizes; "
+                "take both from one dataframe, or call compute_chunk_sizes() on them"
+            )
+        return values
+    if len(values) != len(X):
+        raise ValueError(f"{name} must have one value for each of the {len(X)} rows of X; got {len(values)}")
+    return values.rechunk({0: X.chunks[0]})
+
+
+def _apply(task: Callable[[Rows], T], load: Callable[..., Rows | None], number: int, *arrays: Any) -> list[T]:
+    with naming(f"block {number}"), np.errstate(all="ignore"):
+        rows = load(*arrays)
+        return [] if rows is None else [task(rows)]
+
+
+def _merge(merge: Callable[[T, T], T], *parts: list[T]) -> list[T]:
+    results = [result for part in parts for result in part]
+    with np.errstate(all="ignore"):
+        return [functools.reduce(merge, results)] if results else []
+
+
+class DaskSource(Source):
+    def __init__(self, X: Any, y: Any, weights: Any, load: Callable[..., Rows | None]) -> None:
+        """`load` checks a block's X, y and weights. It gives None for no rows."""
+        X = whole_rows(da.asarray(X))
+        self.X, self.n_features, self._load = X, X.shape[1], load
+        others = [
+            [None] * X.numblocks[0] if values is None else _aligned(name, values, X).to_delayed().ravel()
+            for name, values in (("y", y), ("sample_weight", weights))
+        ]
+        self._blocks = list(zip(X.to_delayed().ravel(), *others, strict=True))
+
+    def chunks(self) -> Iterator[Rows]:
+        raise TypeError('SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks')
+
+    def reduce(
+        self, function: Callable[[Rows], T], merge: Callable[[T, T], T] = operator.add, min_rows: int = MIN_TASK_ROWS
+    ) -> T:
+        task = operator.methodcaller("reduce", function, merge, min_rows)
+        apply = dask.delayed(functools.partial(_apply, task, self._load), pure=False)
+        combine = dask.delayed(functools.partial(_merge, merge), pure=False)
+        parts = [apply(number, *arrays) for number, arrays in enumerate(self._blocks)]
+        while len(parts) > 1:
+            parts = [combine(*parts[k : k + FAN_IN]) for k in range(0, len(parts), FAN_IN)]
+        for result in parts[0].compute():
+            return result
+        raise ValueError("X has no rows; it needs at least one")

@@ -1,0 +1,61 @@
+"""Rows of a float array in any layout, used where they lie."""
+
+import math
+
+import numpy as np
+
+from ..kernels import gradient, gram, precise, sgd
+from ..losses import Loss
+from .source import Rows, Stepping, bit_sum
+from .summary import Array, Summary
+
+
+class DenseRows(Rows):
+    def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
+        gradient.add_sums(self.X, self.y, self.weights, theta, shift, loss, sums)
+
+    def precise_sums(self, theta: Array, shift: Array) -> Array:
+        parts = np.zeros((gradient.GRADIENT + 1 + self.n_features, 16))
+        precise.add_precise_sums(self.X, self.y, self.weights, theta, shift, parts)
+        return np.array([math.fsum(row) for row in parts.tolist()])
+
+    def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
+        gradient.predict_into(self.X, theta, shift, out)
+
+    def _row(self, i: int) -> Array:
+        return np.concatenate([self.X[i], self.y[i : i + 1]], dtype=np.float64)
+
+    def _summary(self, origin: Array, wide: bool) -> Summary:
+        k, low, high = len(origin), origin.copy(), origin.copy()
+        if wide:
+            out = np.zeros((k, 2))
+            gram.add_spreads(self.X, self.y, self.weights, origin, low, high, out)
+            weight = self.weights.sum() if len(self.weights) else self.n_rows
+            return Summary.about(origin, self.n_rows, float(weight), out[:, 0], out[:, 1], low, high)
+        out = np.zeros((-(-(k + 1) // gram.SIDE) * gram.SIDE,) * 2)
+        gram.add_gram(self.X, self.y, self.weights, origin, low, high, out)
+        return Summary.about(origin, self.n_rows, float(out[k, k]), out[k, :k], out[:k, :k], low, high)
+
+    def _first_nonfinite(self) -> tuple[int, int, float] | None:
+        finite = np.isfinite(self.X)
+        row = int(finite.all(axis=1).argmin())
+        column = int(finite[row].argmin())
+        return None if finite[row, column] else (row, column, self.X[row, column])
+
+    def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
+        Z = self.X - origin
+        Z -= offset
+        if len(self.weights):
+            Z *= np.sqrt(self.weights)[:, None]
+        P = Z @ directions
+        return np.vstack([Z.T @ P, P.T @ P])
+
+    def largest_row(self, shift: Array, rate: Array, x0: float) -> float:
+        return gram.largest_row(self.X, self.weights, shift, rate, x0)
+
+    def epoch(self, theta: Array, order: Array, stepping: Stepping) -> float:
+        loss, lr, batch_size, keep, rate, shift = stepping
+        return sgd.dense_epoch(self.X, self.y, self.weights, order, theta, loss, lr, keep, rate, shift, batch_size)
+
+    def checksum(self) -> int:
+        return bit_sum(self.X, self.y, self.weights)

@@ -1,0 +1,121 @@
+"""A thread pool over kernels that release the GIL.
+
+Numba's `parallel=True` is unsafe in a library: one of its threading layers aborts on concurrent
+calls, another kills forked children, and all lose exceptions.
+"""
+
+import contextlib
+import contextvars
+import functools
+import multiprocessing
+import operator
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from ..kernels.jit import inline
+
+T = TypeVar("T")
+
+SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
+MAX_THREADS = 1024
+_chosen: int | None = None
+
+
+def set_num_threads(k: int) -> None:
+    """Sets how many threads a pass over the data may use, for the whole process."""
+    global _chosen
+    if isinstance(k, bool) or not hasattr(k, "__index__"):
+        raise TypeError(f"k must be a whole number of threads; got {k!r}")
+    if not 1 <= k <= MAX_THREADS:
+        raise ValueError(f"k must be from 1 to {MAX_THREADS} threads; got {k}")
+    _chosen = operator.index(k)
+
+
+def get_num_threads() -> int:
+    """The number set, else `FASTGD_NUM_THREADS`, else `OMP_NUM_THREADS`, else the usable cores.
+
+    In a `multiprocessing` worker the last of these is 1, as its siblings have the other cores.
+    """
+    if _chosen is not None:
+        return _chosen
+    if text := os.environ.get("FASTGD_NUM_THREADS", "").strip():
+        if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
+            raise ValueError(f"FASTGD_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {text!r}")
+        return int(text)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if outermost.isdecimal() and int(outermost):
+        return min(int(outermost), MAX_THREADS)
+    if multiprocessing.parent_process():
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@functools.lru_cache(maxsize=1)
+def _pool(process: int, size: int) -> ThreadPoolExecutor:
+    """Keyed by process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(size, thread_name_prefix="fastgd")
+
+
+@inline
+def rows_per_task(m: int, work: int, min_rows: int) -> int:
+    """It depends on the data alone, so that sums are the same on any number of threads.
+
+    Tasks grow as the root of the work, in number and in size.
+    """
+    if work < SERIAL_WORK:
+        return max(m, 1)
+    tasks = 4
+    while tasks * tasks * (SERIAL_WORK // 8) <= work:
+        tasks *= 2
+    return (max(m // tasks, min_rows) + 63) // 64 * 64
+
+
+def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[T, T], T]) -> T:
+    """Merges task(0) … task(count − 1) in that order. Of several errors, the first task's is raised.
+
+    The caller works too, so it never waits for a pool that others keep busy, and it sees Ctrl-C
+    after one task.
+    """
+    threads = get_num_threads()
+    if threads == 1 or count == 1:
+        return functools.reduce(merge, map(task, range(count)))
+    todo, lock = list(reversed(range(count))), threading.Lock()
+    finished: dict[int, T] = {}
+    errors: dict[int, Exception] = {}
+    total: Any = None
+    merged = 0
+
+    def work() -> None:
+        nonlocal total, merged
+        while True:
+            with lock:
+                if errors or not todo:
+                    return
+                k = todo.pop()
+            try:
+                finished[k] = task(k)
+                with lock:
+                    while merged in finished:
+                        total = merge(total, finished.pop(merged)) if merged else finished.pop(merged)
+                        merged += 1
+            except Exception as error:
+                errors[k] = error
+
+    helpers = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no threads
+            for _ in range(min(threads, count) - 1):
+                helpers.append(_pool(os.getpid(), threads - 1).submit(contextvars.copy_context().run, work))
+        work()
+    finally:
+        with lock:
+            todo.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors.pop(min(errors))
+    return total

@@ -1,0 +1,34 @@
+"""Scratch memory that whole vectors can be loaded from and stored to."""
+
+from typing import Any
+
+import numpy as np
+
+from .jit import Buffer, Input, inline
+from .simd import LINE
+
+PADDING = 16  # the most lanes in a vector
+
+
+@inline
+def padded(size: int) -> int:
+    return (size + PADDING - 1) // PADDING * PADDING
+
+
+@inline
+def scratch(height: int, width: int, dtype: Any) -> Buffer:
+    """Rows of zeros, padded to whole vectors, aligned so that none straddles two cache lines."""
+    size = height * padded(width)
+    memory = np.empty(size + PADDING, dtype)
+    for k in range(len(memory)):
+        memory[k] = 0
+    skip = -np.int64(memory.ctypes.data) % LINE // memory.itemsize
+    return memory[skip : skip + size].reshape(height, padded(width))
+
+
+@inline
+def padded_copy(values: Input, dtype: Any) -> Buffer:
+    copy = scratch(1, len(values), dtype)[0]
+    for j in range(len(values)):
+        copy[j] = values[j]
+    return copy

@@ -1,0 +1,32 @@
+"""Writing to the caller's arrays: with finite numbers, or not at all."""
+
+import math
+
+from .jit import Input, Output, kernel
+
+
+@kernel
+def descend(theta: Output, gradient: Input, lr: float) -> bool:
+    """`theta -= lr * gradient`. Returns whether it could be done."""
+    for j in range(len(theta)):
+        if not math.isfinite(theta.dtype.type(theta[j] - lr * gradient[j])):
+            return False
+    for j in range(len(theta)):
+        theta[j] -= lr * gradient[j]
+    return True
+
+
+@kernel
+def storable(target: Input, values: Input) -> bool:
+    """Whether all values are finite in the dtype of `target`."""
+    finite = True
+    for j in range(len(values)):
+        finite &= math.isfinite(target.dtype.type(values[j]))
+    return finite
+
+
+@kernel
+def assign(target: Output, values: Input) -> None:
+    """`target[:] = values`, which Numba takes seconds to compile for its error message."""
+    for j in range(len(target)):
+        target[j] = values[j]
