@@ -99,7 +99,9 @@ def cost(
     X: Any, y: Any, theta: Any, *,
     reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
 ) -> float:  # fmt: skip
-    return cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)[0]
+    return cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)[
+        0
+    ]
 
 
 def gradient(
@@ -114,7 +116,9 @@ def batch_step(
     X: Any, y: Any, theta: _Array, lr: float, *,
     reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
 ) -> float:  # fmt: skip
-    J, slope = cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)
+    J, slope = cost_and_gradient(
+        X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight
+    )
     theta -= lr * slope
     return J
 

@@ -63,7 +63,9 @@ def flag(name: str, value: Any) -> bool:
 
 def choose(name: str, value: Any, choices: dict[str, Any], others: str = "") -> Any:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}{others}; got {describe(value)}")
+        raise ValueError(
+            f"{name} must be one of {', '.join(map(repr, choices))}{others}; got {describe(value)}"
+        )
     return choices[value]
 
 
@@ -81,7 +83,9 @@ def on_device(values: Any) -> bool:
     try:
         return hasattr(values, "__cuda_array_interface__")
     except RuntimeError as error:  # PyTorch
-        raise TypeError(f"a tensor that requires a gradient cannot be used; pass tensor.detach() ({error})") from None
+        raise TypeError(
+            f"a tensor that requires a gradient cannot be used; pass tensor.detach() ({error})"
+        ) from None
 
 
 def plain_array(name: str, values: Any) -> Array:

@@ -56,7 +56,9 @@ def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
 
 
 @inline
-def _evaluate(source: Any, theta: Array, reduction: Any, loss: Any, l2: Any, gradient: bool) -> tuple[float, Array]:
+def _evaluate(
+    source: Any, theta: Array, reduction: Any, loss: Any, l2: Any, gradient: bool
+) -> tuple[float, Array]:
     mean, penalty, n = option("reduction", reduction), checked_l2(l2), source.n_features
     check_theta(theta, n)
     sums = pass_sums(source, theta, loss, gradient)
@@ -72,7 +74,9 @@ def cost(
 ) -> float:  # fmt: skip
     """The cost J at `theta`."""
     code = checked_loss(loss)
-    return _evaluate(as_source(X, y, sample_weight, code, False), vector("theta", theta), reduction, code, l2, False)[0]
+    return _evaluate(
+        as_source(X, y, sample_weight, code, False), vector("theta", theta), reduction, code, l2, False
+    )[0]
 
 
 @inline

@@ -8,7 +8,17 @@ from ..data.summary import Array
 from ..kernels.jit import inline
 from ..kernels.scan import extremes
 from ..losses import HUBER, LOGISTIC, Loss
-from .arguments import column, flag, loss_code, matched, number, refuse, refuse_entry, updatable_or_new, weight_column
+from .arguments import (
+    column,
+    flag,
+    loss_code,
+    matched,
+    number,
+    refuse,
+    refuse_entry,
+    updatable_or_new,
+    weight_column,
+)
 
 LARGEST = sys.float_info.max
 

@@ -11,7 +11,9 @@ from ..data.summary import Array
 
 def _check_numeric(what: str, dtype: Any) -> None:
     if not (dtype.is_numeric() or dtype == nw.Boolean):
-        raise TypeError(f"{what} has type {dtype}; it must hold numbers or booleans, so encode it or leave it out")
+        raise TypeError(
+            f"{what} has type {dtype}; it must hold numbers or booleans, so encode it or leave it out"
+        )
 
 
 def _floats(series: Any) -> Array:
@@ -44,7 +46,11 @@ def read(name: str, values: Any, expected: Names = None, strict: bool = False) -
         _check_numeric(f"{name} column {column!r}", schema[column])
 
     single = all(schema[column] == nw.Float32 for column in names)
-    if frame.implementation.is_pandas() and names == tuple(schema) and set(values.dtypes) <= {np.dtype("f8"), np.dtype("f4")}:
+    if (
+        frame.implementation.is_pandas()
+        and names == tuple(schema)
+        and set(values.dtypes) <= {np.dtype("f8"), np.dtype("f4")}
+    ):
         return values.to_numpy(), names  # a view, if pandas holds the columns in one block
     array = np.empty((len(frame), len(names)), np.float32 if single else np.float64, order="F")
     for j, column in enumerate(names):

@@ -38,7 +38,9 @@ def pass_predict(rows: Rows, theta: Array, out: Array) -> None:
     rows.reduce(predict_block, lambda *_: None)
 
 
-def pass_epoch(rows: Rows, theta: Array, order: Array, loss: Loss, lr: float, keep: Array, batch_size: int) -> float:
+def pass_epoch(
+    rows: Rows, theta: Array, order: Array, loss: Loss, lr: float, keep: Array, batch_size: int
+) -> float:
     return rows.epoch(theta, order, Stepping(loss, lr, batch_size, keep))
 
 

@@ -29,7 +29,9 @@ def is_dask(X: Any) -> bool:
 def _check_indices(X: Any) -> None:
     """SciPy does not look at the indices that it is given, and its own loops trust them too."""
     if X.format == "coo":
-        sound = all(len(at) == len(X.data) and all_below(at, size) for at, size in zip(X.coords, X.shape, strict=True))
+        sound = all(
+            len(at) == len(X.data) and all_below(at, size) for at, size in zip(X.coords, X.shape, strict=True)
+        )
     else:
         lines, bound = np.floor_divide(X.shape, getattr(X, "blocksize", 1))[:: -1 if X.format == "csc" else 1]
         starts = X.indptr
@@ -97,7 +99,9 @@ def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool = False) 
         if is_dask(X):
             from ..data.dask import DaskSource
 
-            return DaskSource(X, None if y is NO_TARGETS else y, weights, functools.partial(_load_block, loss))
+            return DaskSource(
+                X, None if y is NO_TARGETS else y, weights, functools.partial(_load_block, loss)
+            )
         if on_device(X):
             from .device import device_source
 

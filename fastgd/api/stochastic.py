@@ -61,7 +61,11 @@ def _sgd_step(
     if code[0] == LOGISTIC and math.isfinite(target) and not 0 <= target <= 1:
         refuse("y must be from 0 to 1 for logistic loss", "{}", target)
     h = step_one(features, target, values, code, rate, checked_l2(l2), mass, checked_eps(normalized, eps))
-    return failed(rate, None, "x", features, "y", target, "weight", mass, "theta", values) if math.isnan(h) else h
+    return (
+        failed(rate, None, "x", features, "y", target, "weight", mass, "theta", values)
+        if math.isnan(h)
+        else h
+    )
 
 
 _FLOATS = frozenset({float, np.float64})
@@ -144,7 +148,9 @@ def sgd_epoch(
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
     keep = np.full(padded(rows.n_features), 1 - rate * checked_l2(l2))
-    visits = _draw(rows.n_rows, sampling, generator(rng)) if order is None else _checked_order(order, rows.n_rows)
+    visits = (
+        _draw(rows.n_rows, sampling, generator(rng)) if order is None else _checked_order(order, rows.n_rows)
+    )
     updated = values.astype(np.float64)
     total = pass_epoch(rows, updated, visits, code, rate, keep, size)
     if not (math.isfinite(total) and storable(values, updated)):

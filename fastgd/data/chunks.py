@@ -33,7 +33,9 @@ class ChunkSource(Source):
                 if (rows := self._load(chunk, self.names)) is None:
                     continue
                 if self.n_features not in (0, rows.n_features):
-                    raise ValueError(f"X has {rows.n_features} columns, but earlier chunks had {self.n_features}")
+                    raise ValueError(
+                        f"X has {rows.n_features} columns, but earlier chunks had {self.n_features}"
+                    )
             self.n_features, self.names = rows.n_features, self.names or rows.names
             n_rows, checksum = n_rows + rows.n_rows, (checksum + rows.checksum()) % 2**64
             yield place, rows
@@ -45,14 +47,19 @@ class ChunkSource(Source):
                 "return a fresh iterable over the same rows each time, not a generator that has been spent"
             )
         if not n_rows:
-            raise ValueError("read() gave no rows with a weight above 0; it must return a fresh iterable of chunks")
+            raise ValueError(
+                "read() gave no rows with a weight above 0; it must return a fresh iterable of chunks"
+            )
         self._first_pass = n_rows, checksum
 
     def chunks(self) -> Iterator[Rows]:
         return (rows for _, rows in self._numbered())
 
     def reduce(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T] = operator.add, min_rows: int = MIN_TASK_ROWS
+        self,
+        function: Callable[[Rows], T],
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
     ) -> T:
         def results() -> Iterator[T]:
             for place, rows in self._numbered():

@@ -63,10 +63,15 @@ class DaskSource(Source):
         self._blocks = list(zip(X.to_delayed().ravel(), *others, strict=True))
 
     def chunks(self) -> Iterator[Rows]:
-        raise TypeError('SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks')
+        raise TypeError(
+            'SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks'
+        )
 
     def reduce(
-        self, function: Callable[[Rows], T], merge: Callable[[T, T], T] = operator.add, min_rows: int = MIN_TASK_ROWS
+        self,
+        function: Callable[[Rows], T],
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
     ) -> T:
         task = operator.methodcaller("reduce", function, merge, min_rows)
         apply = dask.delayed(functools.partial(_apply, task, self._load), pure=False)

@@ -55,7 +55,9 @@ class DenseRows(Rows):
 
     def epoch(self, theta: Array, order: Array, stepping: Stepping) -> float:
         loss, lr, batch_size, keep, rate, shift = stepping
-        return sgd.dense_epoch(self.X, self.y, self.weights, order, theta, loss, lr, keep, rate, shift, batch_size)
+        return sgd.dense_epoch(
+            self.X, self.y, self.weights, order, theta, loss, lr, keep, rate, shift, batch_size
+        )
 
     def checksum(self) -> int:
         return bit_sum(self.X, self.y, self.weights)

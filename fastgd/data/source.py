@@ -139,7 +139,9 @@ class Rows(Source):
 
     def curved(self, theta: Array, shift: Array, loss: Loss, damping: float) -> Self:
         """These rows, weighted so that their moments are the Hessian at `theta`."""
-        return self.changed(weights=self.weighted(curvature(loss, self.predictions(theta, shift), self.y, damping)))
+        return self.changed(
+            weights=self.weighted(curvature(loss, self.predictions(theta, shift), self.y, damping))
+        )
 
     def summary(self, max_narrow: int) -> Summary:
         wide = self.n_features > min(max_narrow, self.max_narrow)

@@ -47,7 +47,9 @@ class SparseRows(Rows):
             rows = self.changed(X=Csr(matrix.data, matrix.indices, matrix.indptr, matrix.shape))
         if not self.n_rows or not np.diff(matrix.indptr).min():
             return rows
-        counts = rows.reduce(lambda block: np.bincount(block.X.columns[block.X.entries], minlength=self.n_features))
+        counts = rows.reduce(
+            lambda block: np.bincount(block.X.columns[block.X.entries], minlength=self.n_features)
+        )
         return rows.changed(full=counts == self.n_rows) if counts.max() == self.n_rows else rows
 
     @property

@@ -77,7 +77,9 @@ class Summary:
             return replace(heavy, n_rows=n_rows)
         gap = light.mean_about(heavy.origin) - heavy.offset
         shift = gap * (light.weight / weight)
-        scatter = self._diagonal + other._diagonal if self.wide or other.wide else self.scatter + other.scatter
+        scatter = (
+            self._diagonal + other._diagonal if self.wide or other.wide else self.scatter + other.scatter
+        )
         scatter += _square(gap * heavy.weight, shift, scatter.ndim)
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Summary(n_rows, weight, heavy.origin, heavy.offset + shift, scatter, low, high)

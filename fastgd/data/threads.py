@@ -43,7 +43,9 @@ def get_num_threads() -> int:
         return _chosen
     if text := os.environ.get("FASTGD_NUM_THREADS", "").strip():
         if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
-            raise ValueError(f"FASTGD_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {text!r}")
+            raise ValueError(
+                f"FASTGD_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {text!r}"
+            )
         return int(text)
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal() and int(outermost):

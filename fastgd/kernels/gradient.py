@@ -33,7 +33,9 @@ def weighted_loss(loss: Loss, h: Any, y: Any, weight: Any) -> tuple[Any, Any]:
 
 
 @inline
-def to_slopes(loss: Loss, h: Buffer, intercept: float, y: Input, weights: Input, sums: Buffer, ahead: int) -> None:
+def to_slopes(
+    loss: Loss, h: Buffer, intercept: float, y: Input, weights: Input, sums: Buffer, ahead: int
+) -> None:
     """Turns `h + intercept` into the weighted slopes of the loss, and adds their sums."""
     zero = simd.zeros(h)
     mass = values = slopes = zero

@@ -41,7 +41,9 @@ def to_columns(X: Input, y: Input, columns: Buffer) -> None:
 
 
 @inline
-def _centre(columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, low: Buffer, high: Buffer) -> None:
+def _centre(
+    columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, low: Buffer, high: Buffer
+) -> None:
     """Centres and weights n columns, and notes their extremes over the rows that have weight."""
     zero = simd.zeros(columns)
     for i in range(0, m, 8):
@@ -59,7 +61,9 @@ def _centre(columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, low
 
 
 @kernel
-def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, gram: Buffer) -> None:
+def add_gram(
+    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, gram: Buffer
+) -> None:
     """Adds the moments of [X, y, 1] to `gram`, whose side is a multiple of `SIDE`."""
     m, n = X.shape
     columns = scratch(n + 8, STRIDE, np.float64)
@@ -84,7 +88,9 @@ def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, hi
 
 
 @kernel
-def add_spreads(X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, out: Buffer) -> None:
+def add_spreads(
+    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, out: Buffer
+) -> None:
     """Adds each of the columns [X, y]'s sum and sum of squares to its row of `out`."""
     m, n = X.shape
     columns = scratch(PANEL + 8, STRIDE, np.float64)
@@ -95,7 +101,9 @@ def add_spreads(X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer,
             panel = X[start:stop, first : first + PANEL]
             count = panel.shape[1] + (first + PANEL >= n)  # y goes with the last panel
             to_columns(panel, y[start:stop], columns)
-            _centre(columns, count, stop - start, weights[start:stop], origin[first:], low[first:], high[first:])
+            _centre(
+                columns, count, stop - start, weights[start:stop], origin[first:], low[first:], high[first:]
+            )
             for j in range(count):
                 sums = (zero, zero)
                 for i in range(0, stop - start, 8):

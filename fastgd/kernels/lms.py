@@ -39,7 +39,9 @@ def run_filter(
         dot, norm = sums[0] + sums[1], sums[2] + sums[3]
         for j in range(paired, n, width):
             a = simd.load(samples, now + j, zero, n - j)
-            tap_a = simd.multiply_add(simd.load(samples, before + j, zero, n - j), step, simd.load(taps, j, zero))
+            tap_a = simd.multiply_add(
+                simd.load(samples, before + j, zero, n - j), step, simd.load(taps, j, zero)
+            )
             simd.store(taps, j, tap_a)
             dot, norm = simd.multiply_add((tap_a, a), a, (dot, norm))
         if t < len(desired):

@@ -31,7 +31,9 @@ def _updated(x: Input, coef: Input, j: int, keep: float, step: float) -> Any:
 
 
 @kernel
-def step_one(x: Input, y: float, theta: Output, loss: Loss, lr: float, l2: float, weight: float, eps: float) -> float:
+def step_one(
+    x: Input, y: float, theta: Output, loss: Loss, lr: float, l2: float, weight: float, eps: float
+) -> float:
     """The LMS rule, normalised if eps > 0. Returns h, or NaN and leaves `theta` as it was."""
     n, x0 = len(x), len(theta) - len(x)
     intercept, coef = split(theta, n)

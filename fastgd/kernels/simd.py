@@ -31,7 +31,9 @@ class Vector(types.Type):
 @register_model(Vector)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
+        super().__init__(
+            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes)
+        )
 
 
 # Building blocks in LLVM IR
@@ -187,21 +189,27 @@ def load(_: Any, array: Any, index: Any, like: Any, count: Any = None) -> Any:
             offsets = builder.mul(numbers, _splat(builder, stride, like.lanes))
             scattered = ir.VectorType(stored.element.as_pointer(), like.lanes)
             starts = [_splat(builder, builder.ptrtoint(address, I64), like.lanes) for address in addresses]
-            return masked("masked.gather", [builder.inttoptr(builder.add(s, offsets), scattered) for s in starts])
+            return masked(
+                "masked.gather", [builder.inttoptr(builder.add(s, offsets), scattered) for s in starts]
+            )
 
         if not isinstance(count, types.Integer):
             loaded = whole()
         elif array.layout == "C":
             loaded = contiguous()
         else:
-            loaded = _branch(builder, builder.icmp_signed("==", stride, _item_size(context, array)), contiguous, strided)
+            loaded = _branch(
+                builder, builder.icmp_signed("==", stride, _item_size(context, array)), contiguous, strided
+            )
         element = context.get_value_type(like.dtype)
         if not isinstance(array.dtype, types.Float):
             to_float = builder.sitofp if getattr(array.dtype, "signed", False) else builder.uitofp
             loaded = [to_float(value, context.get_value_type(like)) for value in loaded]
         return _pack(context, builder, result, [_convert(builder, value, element) for value in loaded])
 
-    return result(array, index, like, types.int64 if isinstance(count, types.Integer) else types.none), generate
+    return result(
+        array, index, like, types.int64 if isinstance(count, types.Integer) else types.none
+    ), generate
 
 
 def _writer(adding: bool) -> Any:
@@ -263,7 +271,9 @@ def deinterleave(_: Any, rows: Any, first: Any, columns: Any, place: Any) -> Any
         index = types.UniTuple(types.int64, 2)
 
         def address(kind: Any, array: Any, *position: Any) -> Any:
-            return _addresses(context, builder, (kind, index), (array, context.make_tuple(builder, index, position)))[0][0]
+            return _addresses(
+                context, builder, (kind, index), (array, context.make_tuple(builder, index, position))
+            )[0][0]
 
         source, done = address(rows, args[0], args[1], I64(0)), builder.append_basic_block()
         shape = context.make_array(rows)(context, builder, args[0]).shape
@@ -464,7 +474,9 @@ def combine(_: Any, tile: Any, factors: Any) -> Any:
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         rows = _items(builder, tile, args[0])
-        weights = [_as_vector(context, builder, factors[0], f, tile[0]) for f in _items(builder, factors, args[1])]
+        weights = [
+            _as_vector(context, builder, factors[0], f, tile[0]) for f in _items(builder, factors, args[1])
+        ]
         total = builder.fmul(rows[0], weights[0])
         for row, weight in zip(rows[1:], weights[1:], strict=True):
             total = _llvm("fmuladd")(builder, row, weight, total)
@@ -482,7 +494,9 @@ def _fold(builder: Any, vectors: list[Any], emit: Callable[..., Any]) -> Any:
         low = [group * width + lane for group in range(groups) for lane in range(half)]
         high = [lane + half for lane in low]
         pairs = zip(vectors[::2], vectors[1::2], strict=True) if paired else [vectors * 2]
-        vectors = [emit(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high)) for a, b in pairs]
+        vectors = [
+            emit(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high)) for a, b in pairs
+        ]
         width = half
     return vectors[0]
 
@@ -542,7 +556,10 @@ def transpose(_: Any, tile: Any) -> Any:
         while bit < size:  # swaps the off-diagonal blocks of side `bit`
             low = [size + lane - bit if lane & bit else lane for lane in range(size)]
             high = [lane + bit for lane in low]
-            rows = [_shuffle(builder, rows[r & ~bit], rows[r | bit], high if r & bit else low) for r in range(size)]
+            rows = [
+                _shuffle(builder, rows[r & ~bit], rows[r | bit], high if r & bit else low)
+                for r in range(size)
+            ]
             bit *= 2
         return context.make_tuple(builder, tile, rows)
 
@@ -555,6 +572,8 @@ def high_product(_: Any, a: Any, b: Any) -> Any:
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         wide = ir.IntType(128)
-        return builder.trunc(builder.lshr(builder.mul(*(builder.zext(arg, wide) for arg in args)), wide(64)), I64)
+        return builder.trunc(
+            builder.lshr(builder.mul(*(builder.zext(arg, wide) for arg in args)), wide(64)), I64
+        )
 
     return types.uint64(types.uint64, types.uint64), generate

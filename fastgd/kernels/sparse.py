@@ -32,7 +32,9 @@ def _entry(values: Buffer, columns: Buffer, k: int, origin: Buffer | None) -> tu
 
 
 @inline
-def _dot(values: Buffer, columns: Buffer, starts: Buffer, i: int, origin: Buffer | None, coef: Buffer) -> float:
+def _dot(
+    values: Buffer, columns: Buffer, starts: Buffer, i: int, origin: Buffer | None, coef: Buffer
+) -> float:
     total = 0.0
     for k in _entries(starts, np.uint64(i)):
         j, x = _entry(values, columns, k, origin)

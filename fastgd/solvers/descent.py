@@ -1,0 +1,100 @@
+"""What `Batch` and `SGD` share: steps on scaled features, and knowing when to stop."""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from ..data.summary import Array
+from ..errors import DivergenceError
+from ..losses import LEAST_SQUARES, max_curvature
+from .auto import auto
+from .problem import Point, Problem, dot
+from .quadratic import Quadratic
+
+DIVERGED = 100  # times the larger of the first cost and J₀
+
+
+class Descent:
+    """A problem as seen through a scaling: z = (X − centre) / scale.
+
+    The caller's J is `factor` times the problem's: Σw for the summed form, and otherwise 1.
+    """
+
+    def __init__(self, problem: Problem, centre: Array, scale: Array, tol: float, factor: float) -> None:
+        self.problem, self.tol, self.factor = problem, tol, factor
+        self.centre = centre if problem.intercept else np.zeros(problem.n)
+        # A step of lr on the scaled features moves x by lr·rate times the gradient about `centre`.
+        self.rate = problem.free * np.append(1.0, scale**-2.0)
+        self.lever = (problem.shift - self.centre) * problem.free[1:]  # of coef on b
+        self.evaluate: Callable[..., Point] = Quadratic(problem) if problem.quadratic else problem.measure
+
+    def direction(self, slope: Array) -> Array:
+        """What a unit step takes from (the intercept about `centre`, coef)."""
+        direction = slope.copy()
+        direction[1:] += slope[0] * self.lever
+        return direction * self.rate
+
+    @cached_property
+    def steepness(self) -> float:
+        """The largest curvature of the data cost on the scaled features, by power iteration.
+
+        A step of up to twice its inverse lowers the cost, so the estimate need not be close.
+        """
+        root = np.sqrt(self.rate)
+        if not root.any():
+            return 1.0
+        vector = np.random.default_rng(0).normal(size=len(root)) * (root > 0)
+        value = 0.0
+        for turn in range(200):
+            x = root * vector / math.hypot(*vector)
+            x[0] += dot(self.lever, x[1:])
+            vector = np.divide(
+                self.direction(self._second_moments(x)), root, np.zeros(len(x)), where=root > 0
+            )
+            previous, value = value, math.hypot(*vector)
+            if value < 1.01 * previous and turn > math.log2(len(root)) + 8:
+                break
+        return max_curvature(self.problem.loss) * value
+
+    def _second_moments(self, x: Array) -> Array:
+        """AᵀWA·x / Σw, for A = [1, X − shift]."""
+        problem, summary = self.problem, self.problem.summary
+        if summary.wide:
+            shift = problem.padded_shift
+            sums = problem.rows.reduce(lambda rows: rows.without_targets().sums(x, shift, LEAST_SQUARES))
+            return problem.from_sums(x, sums).slope
+        mean = summary.mean_about(problem.shift)
+        level = x[0] + mean @ x[1:]
+        return np.append(level, summary.covariance[:-1, :-1] @ x[1:] + level * mean)
+
+    @cached_property
+    def _lowest_cost(self) -> float:
+        """A proven lower bound on J*. These solvers' own iterates say too little about it."""
+        margin = min(self.tol / 100, 1e-6)
+        iterates = itertools.islice(auto(self.problem, None, margin, polish=False), 1000)
+        last = next((iterate for iterate in iterates if iterate.status), None)
+        if last is None or last.status != "converged":
+            return 0.0
+        return max(last.cost - margin * self.problem.baseline, 0.0)
+
+    def converged(self, point: Point, gain: float) -> bool:
+        """`gain` is what the last iteration took off the cost. The bound is sought once it is small."""
+        if not self.tol:
+            return False
+        allowed = self.tol * self.problem.baseline
+        if not allowed or point.cost <= allowed:
+            return point.cost <= self.problem.allowed_gap(point.x, self.tol)
+        return (self.problem.quadratic or gain <= 10 * allowed) and point.cost - self._lowest_cost <= allowed
+
+    def check(self, cost: float, first_cost: float, lr: float, safe_step: Callable[[], float]) -> None:
+        problem = self.problem
+        if not cost <= DIVERGED * max(first_cost, problem.baseline) + problem.rounding(problem.constant):
+            raise DivergenceError(
+                f"the step of {lr:g} is too large: the cost went from {self.factor * first_cost:.6g} to "
+                # A tenth is taken off, so that the step is still safe as printed.
+                f"{self.factor * cost:.6g}. lr={0.9 * safe_step():.2g} would work, and lr=None picks a step itself",
+                [self.factor * cost],
+            )
