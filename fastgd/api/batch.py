@@ -1,20 +1,26 @@
 """The kernels that take all rows at once."""
 
 import math
+from math import nan
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
+from ..data.source import NO_WEIGHTS
 from ..data.summary import Array
 from ..kernels.commit import assign, descend
 from ..kernels.gradient import GRADIENT, WEIGHT, conclude
-from ..kernels.jit import inline
+from ..kernels.jit import jitable
+from ..kernels.shortcuts import plain_pass
 from ..losses import Huber
-from .arguments import option, result_dtype, updatable, vector
+from .arguments import FLOAT32, FLOAT64, option, result_dtype, updatable, vector
 from .checks import check_theta, check_weight, checked_l2, checked_loss, checked_out, checked_rate
 from .embedded import embeddable
 from .passes import failed, features_only, pass_predict, pass_sums
 from .sources import as_source, is_dask
+
+SMALL = 1 << 16  # numbers in X
 
 
 def _predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
@@ -55,7 +61,7 @@ def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
     return h if out is None else out
 
 
-@inline
+@jitable
 def _evaluate(
     source: Any, theta: Array, reduction: Any, loss: Any, l2: Any, gradient: bool
 ) -> tuple[float, Array]:
@@ -79,10 +85,10 @@ def cost(
     )[0]
 
 
-@inline
 def _cost_and_gradient(
-    X: Any, y: Any, theta: Any, reduction: Any, out: Any, loss: Any, l2: Any, sample_weight: Any
-) -> tuple[float, Array]:
+    X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: Array | None = None,
+    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
+) -> tuple[float, Array]:  # fmt: skip
     code, values = checked_loss(loss), vector("theta", theta)
     source = as_source(X, y, sample_weight, code, False)
     J, slope = _evaluate(source, values, reduction, code, l2, True)
@@ -92,32 +98,61 @@ def _cost_and_gradient(
 
 
 @embeddable()
-def cost_and_gradient(
-    X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: Array | None = None,
-    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> tuple[float, Array]:  # fmt: skip
-    """J and its gradient, from one pass over X."""
-    return _cost_and_gradient(X, y, theta, reduction, out, loss, l2, sample_weight)
-
-
-@embeddable()
 def gradient(
     X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: Array | None = None,
     loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
 ) -> Array:  # fmt: skip
     """The gradient of J at `theta`."""
-    return _cost_and_gradient(X, y, theta, reduction, out, loss, l2, sample_weight)[1]
+    return cost_and_gradient(X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight)[1]
 
 
-@embeddable()
-def batch_step(
+def _batch_step(
     X: Any, y: Any, theta: Array, lr: float, *,
     reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
 ) -> float:  # fmt: skip
-    """`theta -= lr * gradient`, in place. Returns J before the step."""
     code, values, rate = checked_loss(loss), updatable("theta", theta), checked_rate(lr)
     source = as_source(X, y, sample_weight, code, True)
     J, slope = _evaluate(source, values, reduction, code, l2, True)
     if math.isfinite(J) and descend(values, slope, rate):
         return J
     return failed(rate, source, "theta", values)
+
+
+def _shortcut(X: Any, y: Any, theta: Any, weights: Any, l2: Any, out: Array, lr: float) -> float:
+    """`plain_pass` for small, clean float arrays. NaN sends the caller the long way round."""
+    if (
+        type(X) is type(y) is ndarray
+        and (X.dtype is y.dtype is theta.dtype is FLOAT64 or X.dtype is y.dtype is theta.dtype is FLOAT32)
+        and X.ndim == 2
+        and y.ndim == theta.ndim == 1
+        and 0 < X.size < SMALL
+        and type(l2) is float
+        and (weights is None or (type(weights) is ndarray and weights.dtype is FLOAT64 and weights.shape == y.shape))
+    ):
+        return plain_pass(X, y, NO_WEIGHTS if weights is None else weights, theta, l2, out, lr)
+    return nan
+
+
+@embeddable(_cost_and_gradient)
+def cost_and_gradient(
+    X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: Array | None = None,
+    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
+) -> tuple[float, Array]:  # fmt: skip
+    """J and its gradient, from one pass over X."""
+    if type(theta) is ndarray and out is None and loss == "squared" and reduction == "mean":
+        slope = np.empty_like(theta)
+        if (J := _shortcut(X, y, theta, sample_weight, l2, slope, nan)) == J:
+            return J, slope
+    return _cost_and_gradient(X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight)
+
+
+@embeddable(_batch_step)
+def batch_step(
+    X: Any, y: Any, theta: Array, lr: float, *,
+    reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
+) -> float:  # fmt: skip
+    """`theta -= lr * gradient`, in place. Returns J before the step."""
+    plain = type(theta) is ndarray and type(lr) is float and loss == "squared" and reduction == "mean"
+    if plain and lr >= 0 and theta.flags.writeable and (J := _shortcut(X, y, theta, sample_weight, l2, theta, lr)) == J:
+        return J
+    return _batch_step(X, y, theta, lr, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)

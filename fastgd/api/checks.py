@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from ..data.summary import Array
-from ..kernels.jit import inline
+from ..kernels.jit import jitable
 from ..kernels.scan import extremes
 from ..losses import HUBER, LOGISTIC, Loss
 from .arguments import (
@@ -23,7 +23,7 @@ from .arguments import (
 LARGEST = sys.float_info.max
 
 
-@inline
+@jitable
 def checked_rate(lr: Any) -> float:
     value = number("lr", lr)
     if not 0 <= value < math.inf:
@@ -31,7 +31,7 @@ def checked_rate(lr: Any) -> float:
     return value
 
 
-@inline
+@jitable
 def checked_l2(l2: Any) -> float:
     value = number("l2", l2)
     if not 0 <= value < math.inf:
@@ -39,7 +39,7 @@ def checked_l2(l2: Any) -> float:
     return value
 
 
-@inline
+@jitable
 def checked_loss(loss: Any) -> Loss:
     code = loss_code(loss)
     if code[0] == HUBER and not 0 < code[1] < math.inf:
@@ -47,7 +47,7 @@ def checked_loss(loss: Any) -> Loss:
     return code
 
 
-@inline
+@jitable
 def checked_eps(normalized: Any, eps: Any) -> float:
     """0 for a step that is not normalised."""
     value = math.nan if eps is None else number("eps", eps)
@@ -58,20 +58,20 @@ def checked_eps(normalized: Any, eps: Any) -> float:
     return value
 
 
-@inline
+@jitable
 def check_shape(m: int, n: int) -> None:
     if m == 0 or n == 0:
         refuse("X is empty; it needs at least one row and one column", "shape ({}, {})", m, n)
 
 
-@inline
+@jitable
 def check_theta(theta: Array, n: int) -> None:
     if not n <= len(theta) <= n + 1:
         rule = "theta must have one value for each feature, after an optional intercept"
         refuse(rule, "{} values for {} features", len(theta), n)
 
 
-@inline
+@jitable
 def checked_out(out: Any, length: int, dtype: Any) -> Array:
     array = updatable_or_new("out", out, length, dtype)
     if len(array) != length:
@@ -79,7 +79,7 @@ def checked_out(out: Any, length: int, dtype: Any) -> Array:
     return array
 
 
-@inline
+@jitable
 def checked_targets(X: Any, y: Any, sample_weight: Any, loss: Loss, nan_passes: bool) -> tuple[Array, Array]:
     """y and the weights. With `nan_passes`, values that are not finite are left to the kernel."""
     targets, weights = matched(column("y", y), X), weight_column(sample_weight)
@@ -99,7 +99,7 @@ def checked_targets(X: Any, y: Any, sample_weight: Any, loss: Loss, nan_passes: 
     return targets, weights
 
 
-@inline
+@jitable
 def check_weight(total: float) -> None:
     if total == 0:
         refuse("sample_weight needs a value above 0 for a mean", "{}", "only zeros")

@@ -20,6 +20,7 @@ from ..data.threads import rows_per_task
 from ..kernels.gradient import GRADIENT, add_sums, predict_into
 from ..kernels.jit import OPTIONS, Function
 from ..kernels.sgd import dense_epoch
+from ..kernels.simd import borrowed
 from ..losses import HUBER, Huber
 from . import arguments, passes, sources
 from .arguments import floats, matched, number, result_dtype, vector
@@ -36,8 +37,8 @@ class CompiledRows(NamedTuple):
     n_features: int
 
 
-def twin(function: Callable[..., Any], **options: Any) -> Callable[[Function], Function]:
-    return overload(function, prefer_literal=True, strict=False, jit_options=OPTIONS | options)
+def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
+    return overload(function, prefer_literal=True, strict=False, jit_options=OPTIONS | {"forceinline": True, "_nrt": True})
 
 
 def embeddable(body: Any = None) -> Callable[[Function], Function]:
@@ -141,10 +142,10 @@ def _vector(name: Any, values: Any) -> Any:
     return lambda name, values: floats(name, values)
 
 
-@twin(arguments.row, forceinline=True)
+@twin(arguments.row)
 def _row(name: Any, values: Any) -> Any:
     _real_array(name, values, 1)
-    return lambda name, values: values
+    return lambda name, values: borrowed(values)  # counting references would take longer than a step
 
 
 @twin(arguments.column)
@@ -177,11 +178,12 @@ def _weight_column(values: Any) -> Any:
     return lambda values: arguments.column("sample_weight", values).astype(np.float64)
 
 
-@twin(arguments.updatable, forceinline=True)
+@twin(arguments.updatable)
 def _updatable(name: Any, values: Any) -> Any:
     if not (isinstance(values, types.Array) and isinstance(values.dtype, types.Float) and values.mutable):
         _wrong(name, "a writable float64 or float32 array, as it is updated in place", values)
-    return _row(name, values)
+    _real_array(name, values, 1)
+    return lambda name, values: values
 
 
 @twin(arguments.updatable_or_new)
@@ -296,6 +298,6 @@ def _pass_epoch(rows: Any, theta: Any, order: Any, loss: Any, lr: Any, keep: Any
     )
 
 
-@twin(passes.failed, forceinline=True)
+@twin(passes.failed)
 def _failed(*details: Any) -> Any:
     return lambda *details: math.nan

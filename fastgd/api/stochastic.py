@@ -9,10 +9,11 @@ from numpy import ndarray
 from ..data.summary import Array
 from ..kernels.buffers import padded
 from ..kernels.commit import assign, storable
-from ..kernels.jit import inline
-from ..kernels.row import plain_step, predict_one, step_one
+from ..kernels.jit import jitable
+from ..kernels.row import predict_one, step_one
 from ..kernels.sampling import CYCLIC, MAX_ROWS, ROW_NUMBER, order_from
 from ..kernels.scan import all_below
+from ..kernels.shortcuts import plain_sgd_step
 from ..losses import LOGISTIC, Huber
 from .arguments import (
     FLOAT32,
@@ -34,7 +35,7 @@ from .passes import failed, pass_epoch, sequential
 from .sources import as_source
 
 
-@inline
+@jitable
 def _checked_row(x: Any, theta: Array) -> Array:
     features = row("x", x)
     if not len(features):
@@ -54,7 +55,8 @@ def _sgd_step(
     x: Any, y: float, theta: Array, lr: float, *, loss: str | Huber = "squared", l2: float = 0.0,
     weight: float = 1.0, normalized: bool = False, eps: float | None = None,
 ) -> float:  # fmt: skip
-    code, values, rate = checked_loss(loss), updatable("theta", theta), checked_rate(lr)
+    values = row("theta", updatable("theta", theta))
+    code, rate = checked_loss(loss), checked_rate(lr)
     features, target, mass = _checked_row(x, values), number("y", y), number("weight", weight)
     if -math.inf < mass < 0:
         refuse("weight must be at least 0", "{}", mass)
@@ -68,7 +70,7 @@ def _sgd_step(
     )
 
 
-_FLOATS = frozenset({float, np.float64})
+_REALS = frozenset({float, int, np.float64, np.float32, np.int64})
 
 
 @embeddable(_sgd_step)
@@ -77,31 +79,29 @@ def sgd_step(
     weight: float = 1.0, normalized: bool = False, eps: float | None = None,
 ) -> float:  # fmt: skip
     """One step of the LMS rule on the row `x`, in place. Returns h before the step."""
-    # The checks would take longer than the step. In the common case, compiled code looks for a
-    # fault, and the long way round explains it.
     if (
         type(x) is type(theta) is ndarray
-        and type(y) in _FLOATS
         and type(lr) is type(l2) is type(weight) is float
+        and type(y) in _REALS
         and normalized is False
         and eps is None
         and loss == "squared"
         and (x.dtype is theta.dtype is FLOAT64 or x.dtype is theta.dtype is FLOAT32)
         and x.ndim == theta.ndim == 1
         and theta.flags.writeable
-        and (h := plain_step(x, y, theta, lr, l2, weight)) == h
+        and (h := plain_sgd_step(x, float(y), theta, lr, l2, weight)) == h
     ):
         return h
     return _sgd_step(x, y, theta, lr, loss=loss, l2=l2, weight=weight, normalized=normalized, eps=eps)
 
 
-@inline
+@jitable
 def _draw(m: int, sampling: Any, rng: Any) -> Array:
     kind = option("sampling", sampling)
     return order_from(m, kind, 0.0 if kind == CYCLIC else uniform(rng))
 
 
-@inline
+@jitable
 def check_row_count(m: int) -> None:
     if not 1 <= m <= MAX_ROWS:
         refuse("m, the number of rows to order, must be from 1 to 4,294,967,295", "{}", m)
@@ -115,7 +115,7 @@ def draw_order(m: int, *, sampling: str = "shuffle", rng: np.random.Generator | 
     return _draw(count, sampling, rng).astype(np.int64)
 
 
-@inline
+@jitable
 def _checked_order(order: Any, m: int) -> Array:
     visits = row_numbers(order)
     if not len(visits):
@@ -125,7 +125,7 @@ def _checked_order(order: Any, m: int) -> Array:
     return visits.astype(ROW_NUMBER)
 
 
-@inline
+@jitable
 def checked_batch_size(batch_size: Any) -> int:
     size = whole("batch_size", batch_size)
     if size < 1:

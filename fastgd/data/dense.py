@@ -5,9 +5,14 @@ import math
 import numpy as np
 
 from ..kernels import gradient, gram, precise, sgd
+from ..kernels.products import by_column
 from ..losses import Loss
 from .source import Rows, Stepping, bit_sum
 from .summary import Array, Summary
+from .threads import SERIAL_WORK, map_reduce
+
+STRETCH = 1 << 16  # numbers; they fit the second-level cache
+Visits = tuple[Array, Array, Array, Array]  # X, y, weights and order
 
 
 class DenseRows(Rows):
@@ -55,9 +60,23 @@ class DenseRows(Rows):
 
     def epoch(self, theta: Array, order: Array, stepping: Stepping) -> float:
         loss, lr, batch_size, keep, rate, shift = stepping
-        return sgd.dense_epoch(
-            self.X, self.y, self.weights, order, theta, loss, lr, keep, rate, shift, batch_size
-        )
+
+        def step(total: float, rows: Visits) -> float:
+            return total + sgd.dense_epoch(*rows, theta, loss, lr, keep, rate, shift, batch_size)
+
+        size = STRETCH // self.n_features // batch_size * batch_size
+        if self.n_features < 8 or self.work < SERIAL_WORK or not size or not by_column(self.X):
+            return step(0.0, (self.X, self.y, self.weights, order))
+        # Here every number is a cache miss of its own. The steps are sequential, but threads can
+        # share the fetching: each copies a stretch of the order, then takes its turn to step.
+        return map_reduce(lambda k: self._gathered(order[k * size :][:size]), -(-len(order) // size), step, 0.0)
+
+    def _gathered(self, visits: Array) -> Visits:
+        m = len(visits)
+        X = np.empty((m + 1, self.n_features), self.X.dtype)[:m]
+        sgd.gather(self.X, visits, X)
+        weights = self.weights[visits] if len(self.weights) else self.weights
+        return X, self.y[visits], weights, np.arange(m, dtype=visits.dtype)
 
     def checksum(self) -> int:
         return bit_sum(self.X, self.y, self.weights)

@@ -4,6 +4,7 @@ Numba's `parallel=True` is unsafe in a library: one of its threading layers abor
 calls, another kills forked children, and all lose exceptions.
 """
 
+import collections
 import contextlib
 import contextvars
 import functools
@@ -15,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ..kernels.jit import inline
+from ..kernels.jit import jitable
 
 T = TypeVar("T")
 
@@ -61,7 +62,7 @@ def _pool(process: int, size: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(size, thread_name_prefix="fastgd")
 
 
-@inline
+@jitable
 def rows_per_task(m: int, work: int, min_rows: int) -> int:
     """It depends on the data alone, so that sums are the same on any number of threads.
 
@@ -75,36 +76,37 @@ def rows_per_task(m: int, work: int, min_rows: int) -> int:
     return (max(m // tasks, min_rows) + 63) // 64 * 64
 
 
-def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[T, T], T]) -> T:
-    """Merges task(0) … task(count − 1) in that order. Of several errors, the first task's is raised.
+def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], Any], *start: Any) -> Any:
+    """Merges task(0) … task(count − 1) in that order, into `start` if there is one.
 
-    The caller works too, so it never waits for a pool that others keep busy, and it sees Ctrl-C
-    after one task.
+    Of several errors, the first task's is raised. The caller works too, so it never waits for a
+    pool that others keep busy, and it sees Ctrl-C after one task.
     """
     threads = get_num_threads()
     if threads == 1 or count == 1:
-        return functools.reduce(merge, map(task, range(count)))
-    todo, lock = list(reversed(range(count))), threading.Lock()
+        return functools.reduce(merge, map(task, range(count)), *start)
+    todo, lock = iter(range(count)), threading.Lock()
     finished: dict[int, T] = {}
     errors: dict[int, Exception] = {}
-    total: Any = None
+    total = list(start)
     merged = 0
 
     def work() -> None:
-        nonlocal total, merged
-        while True:
-            with lock:
-                if errors or not todo:
-                    return
-                k = todo.pop()
+        nonlocal merged
+        for k in todo:
             try:
-                finished[k] = task(k)
-                with lock:
+                result = task(k)
+                with lock:  # whoever completes the next in line merges it, while it is in cache
+                    finished[k] = result
                     while merged in finished:
-                        total = merge(total, finished.pop(merged)) if merged else finished.pop(merged)
+                        total[:] = [functools.reduce(merge, [*total, finished.pop(merged)])]
                         merged += 1
             except Exception as error:
                 errors[k] = error
+                cancel()
+
+    def cancel() -> None:
+        collections.deque(todo, maxlen=0)
 
     helpers = []
     try:
@@ -113,11 +115,10 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[T, T], T])
                 helpers.append(_pool(os.getpid(), threads - 1).submit(contextvars.copy_context().run, work))
         work()
     finally:
-        with lock:
-            todo.clear()
+        cancel()
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
     if errors:
         raise errors.pop(min(errors))
-    return total
+    return total[0]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Buffer, Input, inline
+from .jit import Buffer, Input, inline, jitable
 from .simd import LINE
 
 PADDING = 16  # the most lanes in a vector
@@ -15,7 +15,7 @@ def padded(size: int) -> int:
     return (size + PADDING - 1) // PADDING * PADDING
 
 
-@inline
+@jitable
 def scratch(height: int, width: int, dtype: Any) -> Buffer:
     """Rows of zeros, padded to whole vectors, aligned so that none straddles two cache lines."""
     size = height * padded(width)
@@ -26,7 +26,7 @@ def scratch(height: int, width: int, dtype: Any) -> Buffer:
     return memory[skip : skip + size].reshape(height, padded(width))
 
 
-@inline
+@jitable
 def padded_copy(values: Input, dtype: Any) -> Buffer:
     copy = scratch(1, len(values), dtype)[0]
     for j in range(len(values)):

@@ -2,10 +2,10 @@
 
 import math
 
-from .jit import Input, Output, kernel
+from .jit import Input, Output, small_kernel
 
 
-@kernel
+@small_kernel
 def descend(theta: Output, gradient: Input, lr: float) -> bool:
     """`theta -= lr * gradient`. Returns whether it could be done."""
     for j in range(len(theta)):
@@ -16,7 +16,7 @@ def descend(theta: Output, gradient: Input, lr: float) -> bool:
     return True
 
 
-@kernel
+@small_kernel
 def storable(target: Input, values: Input) -> bool:
     """Whether all values are finite in the dtype of `target`."""
     finite = True
@@ -25,7 +25,7 @@ def storable(target: Input, values: Input) -> bool:
     return finite
 
 
-@kernel
+@small_kernel
 def assign(target: Output, values: Input) -> None:
     """`target[:] = values`, which Numba takes seconds to compile for its error message."""
     for j in range(len(target)):

@@ -13,7 +13,8 @@ def sweep(hessian: Buffer, gradient: Buffer, z: Buffer, l1: Buffer, positive: bo
             free = z[j] - gradient[j]
             size = (free if positive else abs(free)) - l1[j]
             best = math.copysign(size, free) if size > 0 else 0.0
-            if change := best - z[j]:
+            change = best - z[j]
+            if change != 0:
                 z[j] = best
                 for k in range(len(z)):
                     gradient[k] += change * hessian[j, k]

@@ -11,7 +11,7 @@ import numpy as np
 from ..losses import Loss, value_and_slope
 from . import products, simd
 from .buffers import padded_copy, scratch
-from .jit import Buffer, Input, Output, inline, kernel
+from .jit import Buffer, Input, Output, inline, jitable, kernel
 
 inline(value_and_slope)
 
@@ -19,7 +19,7 @@ inline(value_and_slope)
 WEIGHT, COST, GRADIENT = range(3)
 
 
-@inline
+@jitable
 def split(theta: Input, n: int) -> tuple[float, Input]:
     return (np.float64(theta[0]) if len(theta) > n else 0.0), theta[len(theta) - n :]
 

@@ -27,15 +27,15 @@ OPTIONS: dict[str, Any] = {"fastmath": False, "error_model": "numpy", "no_cfunc_
 class Kernel(CPUDispatcher):
     """A dispatcher that compiles for the most general array types that the annotations allow."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function, targetoptions={**OPTIONS, "nopython": True, "nogil": True})
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
+        super().__init__(function, targetoptions={**OPTIONS, "nopython": True, "nogil": True, **options})
         self._cache = KernelCache(function.__qualname__)
         self._roles = [p.annotation for p in inspect.signature(function).parameters.values()]
         self._aliases: set[tuple[Any, ...]] = set()
 
     def compile(self, sig: Any) -> Any:
         general = tuple(
-            types.Array(given.dtype, given.ndim, "A", readonly=role is Input)
+            types.Array(given.dtype, given.ndim, "A", readonly=role is Input or not given.mutable)
             if isinstance(given, types.Array) and (role is Input or role is Output)
             else types.unliteral(given)
             for given, role in zip(sig, self._roles, strict=True)
@@ -58,6 +58,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, Kernel(function))
 
 
+def small_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing, which makes it cheaper to call and lets callers inline it."""
+    return cast(Function, Kernel(function, _nrt=False, forceinline=True))
+
+
+def jitable(function: Function) -> Function:
+    """A plain function in Python, which compiled code can call too."""
+    return cast(Function, register_jitable(forceinline=True, _nrt=True, **OPTIONS)(function))
+
+
 def inline(function: Function) -> Function:
-    """A piece of a kernel, which LLVM inlines. From Python it stays a plain function."""
-    return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+    """`jitable` for a piece of a hot loop. It may neither allocate nor return an array.
+
+    It counts no references: each count is an atomic call, which also spills every vector register.
+    """
+    return cast(Function, register_jitable(forceinline=True, _nrt=False, **OPTIONS)(function))

@@ -8,7 +8,7 @@ block, so that memory stays busy while this one is worked on in cache.
 from typing import Any
 
 from . import simd
-from .jit import Buffer, Input, inline
+from .jit import Buffer, Input, inline, jitable
 
 TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
 HALF = TILE // 2
@@ -42,7 +42,7 @@ def rows_ahead(X: Input, size: int) -> int:
     return size * (1 + 4096 // (size * max(X.shape[1], 1) * X.itemsize))
 
 
-@inline
+@jitable
 def read_block(X: Input, start: int, size: int, columns: Buffer, ahead: int) -> Input:
     """`X[start : start + size]`, transposed into `columns` where X is narrow."""
     block = X[start : start + size]

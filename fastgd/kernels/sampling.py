@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import simd
-from .jit import Buffer, inline, kernel
+from .jit import Buffer, inline, jitable, kernel
 
 SHUFFLE, REPLACE, CYCLIC = range(3)
 SAMPLINGS = {"shuffle": SHUFFLE, "replace": REPLACE, "cyclic": CYCLIC}
@@ -40,7 +40,7 @@ def fill_order(order: Buffer, sampling: int, seed: int) -> None:
             order[partner] = i
 
 
-@inline
+@jitable
 def order_from(m: int, sampling: int, uniform: float) -> Buffer:
     """The order for one uniform draw from the caller's generator."""
     order = np.empty(m, ROW_NUMBER)

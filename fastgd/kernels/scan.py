@@ -3,10 +3,10 @@
 import math
 
 from . import simd
-from .jit import Buffer, Input, kernel
+from .jit import Buffer, Input, small_kernel
 
 
-@kernel
+@small_kernel
 def extremes(values: Input) -> tuple[float, float, bool]:
     """The least and the greatest of 0 and the values other than NaN, and whether all are finite."""
     least = most = faults = zero = simd.zeros(values)
@@ -17,7 +17,7 @@ def extremes(values: Input) -> tuple[float, float, bool]:
     return simd.lowest(least), simd.highest(most), not math.isnan(simd.total(faults))
 
 
-@kernel
+@small_kernel
 def all_below(indices: Buffer, bound: int) -> bool:
     """Whether all lie in 0…bound − 1."""
     least, most = indices.dtype.type(0), indices.dtype.type(0)

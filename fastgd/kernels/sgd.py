@@ -14,7 +14,7 @@ from ..losses import Loss, value_and_slope
 from . import products, simd
 from .buffers import padded_copy, scratch
 from .gradient import COST, GRADIENT, split, to_slopes, weighted_loss
-from .jit import Buffer, Input, inline, kernel
+from .jit import Buffer, Input, inline, jitable, kernel
 from .products import TILE
 
 LINES_IN_FLIGHT = 128
@@ -39,7 +39,7 @@ def _ask_for(X: Input, y: Input, weights: Input, i: int) -> None:
     simd.prefetch(y, i)
     if len(weights):
         simd.prefetch(weights, i)
-    if X.strides[1] == X.itemsize:
+    if X.shape[1] > 1 and X.strides[1] == X.itemsize:
         simd.prefetch(X, (i, (X.shape[1] - 1) | 7))  # a masked load waits for its unused lanes too
     else:
         for j in range(X.shape[1]):
@@ -162,7 +162,7 @@ def batch_epoch(
     return sums[COST]
 
 
-@inline
+@jitable
 def dense_epoch(
     X: Input, y: Input, weights: Input, order: Input, theta: Buffer, loss: Loss, lr: float,
     keep: Buffer, rate: Buffer | None, shift: Buffer | None, batch_size: int,
@@ -173,3 +173,16 @@ def dense_epoch(
     if X.shape[1] == 1:
         return single_feature_epoch(X, y, weights, order, theta, loss, lr, keep, rate, shift)
     return row_epoch(X, y, weights, order, theta, loss, lr, keep, rate, shift)
+
+
+@kernel
+def gather(X: Input, order: Input, rows: Buffer) -> None:
+    """`rows[:] = X[order]`. `rows` must have a vector's room after its end."""
+    n, ahead, last = X.shape[1], _visits_ahead(X), len(order) - 1
+    zero = simd.zeros(0.0)
+    for visit in range(len(order)):
+        i, later = order[visit], order[np.uint64(min(visit + ahead, last))]
+        for j in range(0, n, simd.lanes(zero)):
+            for k in range(j, min(j + simd.lanes(zero), n)):
+                simd.prefetch(X, (later, k))
+            simd.store(rows, (visit, j), simd.load(X, (i, j), zero, n - j))

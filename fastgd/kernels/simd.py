@@ -154,6 +154,18 @@ def zeros(_: Any, like: Any) -> Any:
 
 
 @intrinsic
+def borrowed(_: Any, array: Any) -> Any:
+    """The array without its owner, so that no references are counted. The original must outlive it."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        view.meminfo = cgutils.get_null_value(view.meminfo.type)
+        return view._getvalue()
+
+    return array(array), generate
+
+
+@intrinsic
 def lanes(_: Any, vector: Any) -> Any:
     return types.int64(vector), lambda *_: I64(vector.lanes)
 

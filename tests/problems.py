@@ -1,0 +1,140 @@
+"""Awkward fitting problems, and an optimum for each that owes nothing to fastgd."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.optimize
+from scipy.special import expit
+
+from fastgd import Huber
+
+
+def losses(loss, h, y):
+    """Value, slope and curvature."""
+    r = h - y
+    if loss == "squared":
+        return r * r / 2, r, np.ones_like(r)
+    if loss == "logistic":
+        p = expit(h.astype(float))
+        return y * np.logaddexp(0, -h) + (1 - y) * np.logaddexp(0, h), p - y, p * (1 - p)
+    slope = np.clip(r, -loss.delta, loss.delta)
+    return slope * (r - slope / 2), slope, np.where(abs(r) <= loss.delta, 1.0, 0.0)
+
+
+@dataclass
+class Case:
+    X: np.ndarray
+    y: np.ndarray
+    w: np.ndarray | None = None
+    loss: object = "squared"
+    l1: float = 0.0
+    l2: float = 0.0
+    positive: bool = False
+    intercept: bool = True
+
+    @property
+    def options(self):
+        names = "loss", "l1", "l2", "positive", "intercept"
+        return {name: getattr(self, name) for name in names} | {"sample_weight": self.w}
+
+    @property
+    def shares(self):
+        w = np.ones(len(self.y)) if self.w is None else self.w
+        return w / w.sum()
+
+    def cost(self, intercept, coef):
+        coef = np.asarray(coef, np.longdouble)
+        values = losses(self.loss, intercept + self.X.astype(np.longdouble) @ coef, self.y)[0]
+        return float(self.shares @ values + self.l2 / 2 * coef @ coef + self.l1 * abs(coef).sum())
+
+    def baseline(self):
+        zeros = np.zeros(self.X.shape[1])
+        if not self.intercept:
+            return self.cost(0, zeros)
+        low, high = (-50, 50) if self.loss == "logistic" else (self.y.min(), self.y.max())
+        for _ in range(200):
+            middle = (low + high) / 2
+            rising = self.shares @ losses(self.loss, np.full(len(self.y), middle), self.y)[1] > 0
+            low, high = (low, middle) if rising else (middle, high)
+        return self.cost(middle, zeros)
+
+    def lowest_cost(self, found):
+        """The best that SciPy can do, from scratch and from the fit `found`."""
+        p, n, J0 = self.shares, self.X.shape[1], self.baseline() or 1.0
+        centre = p @ self.X if self.intercept else np.zeros(n)
+        varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
+        Z = (self.X - centre) * varies
+        reach = 1.0 if self.loss == "logistic" else np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2) or 1.0
+        unit = np.where(varies, reach / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
+        level = p @ self.y if self.intercept and self.loss != "logistic" else 0.0
+
+        def model(v):  # the intercept, and each coefficient as a difference of two that are ≥ 0
+            return level + v[0] * reach * self.intercept, (v[1 : n + 1] - v[n + 1 :]) * unit
+
+        def objective(v):
+            b, coef = model(v)
+            values, slopes, _ = losses(self.loss, b + Z @ coef, self.y)
+            smooth = ((p * slopes) @ Z + self.l2 * coef) * unit
+            J = p @ values + self.l2 / 2 * coef @ coef + self.l1 * unit @ (v[1 : n + 1] + v[n + 1 :])
+            slope = np.r_[p @ slopes * reach * self.intercept, smooth + self.l1 * unit, self.l1 * unit - smooth]
+            return J / J0, slope / J0
+
+        theirs = np.divide(found.coef, unit, np.zeros(n), where=varies)
+        b = (found.intercept + centre @ found.coef - level) / reach
+        starts = np.zeros(2 * n + 1), np.r_[b, np.maximum(theirs, 0), np.maximum(-theirs, 0)]
+        bounds = [(None, None)] + [(0, None)] * n + [(0, 0 if self.positive else None)] * n
+        limits = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 30}
+        models = [
+            model(scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, options=limits).x)
+            for start in starts
+        ]
+        if not (self.l1 or self.positive):  # Newton's method, by SVD, sees nearly collinear columns
+            b, coef = models[1]
+            A = np.c_[np.full(len(p), float(self.intercept)), Z * unit / reach]
+            ridge = np.sqrt(self.l2) * np.c_[np.zeros(n), np.diag(unit / reach)]
+            for _ in range(4):
+                _, slopes, bends = losses(self.loss, b + Z @ coef, self.y)
+                root = np.sqrt(p * np.maximum(bends, 1e-9))
+                wanted = np.r_[-np.divide(p * slopes, root, 0 * p, where=p > 0), -np.sqrt(self.l2) * coef]
+                step = np.linalg.lstsq(np.r_[A * root[:, None], ridge], wanted, rcond=1e-8)[0]
+                b, coef = b + step[0], coef + step[1:] * unit / reach
+                models.append((b, coef))
+        return min(self.cost(b - centre.astype(np.longdouble) @ coef, coef) for b, coef in models)
+
+
+def draw(seed, smooth=False):
+    rng = np.random.default_rng(seed)
+
+    def sometimes(chance=0.25):
+        return rng.random() < chance
+
+    m, n = int(rng.choice([3, 8, 40, 300])), int(rng.choice([1, 2, 5, 12]))
+    X = rng.standard_t(1.5, (m, n)) if sometimes() else rng.normal(size=(m, n))
+    X += rng.choice([0, 1, 10]) * X[:, :1]
+    if sometimes():
+        X[:, -1] = rng.random(m) < 0.03  # rare
+    if n > 2 and sometimes():
+        X[:, 1] = X[:, 0] - X[:, 2] + rng.choice([0, 1e-3, 1e-6]) * rng.normal(size=m)
+    if sometimes():
+        X[:, rng.integers(n)] = 0.1
+    h = X @ (rng.normal(size=n) / (X.std(axis=0) + 0.1))
+    if sometimes():
+        X += rng.choice([0, 10, 1e5], n)
+    if sometimes(0.5):
+        X *= 10 ** rng.uniform(-8, 8, n)
+
+    case = Case(X, h, intercept=not sometimes(0.2), loss=str(rng.choice(["squared", "huber", "logistic"])))
+    if case.loss == "logistic":
+        case.y = (rng.random(m) < expit(h * rng.choice([0.5, 5]))).astype(float)
+    else:
+        unit = 10 ** rng.uniform(-8, 8) if sometimes(0.5) else 1.0
+        case.y = unit * (h + rng.choice([0, 0.1, 1]) * rng.standard_t(2, m) + rng.choice([0, 1e3]))
+        if case.loss == "huber":
+            case.loss = Huber(1.0 if sometimes(0.1) else unit * rng.choice([0.01, 1]))
+    if sometimes(0.4):
+        case.w = np.r_[1.0, rng.lognormal(0, 2, m - 1) * (rng.random(m - 1) > 0.2)]
+    if sometimes(0.4):
+        case.l2 = 10 ** rng.uniform(-6, 1)
+    if not smooth:
+        case.l1, case.positive = sometimes(0.3) * 10 ** rng.uniform(-4, 0), sometimes(0.2)
+    return case
