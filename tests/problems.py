@@ -64,7 +64,11 @@ class Case:
         centre = p @ self.X if self.intercept else np.zeros(n)
         varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
         Z = (self.X - centre) * varies
-        reach = 1.0 if self.loss == "logistic" else np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2) or 1.0
+        reach = (
+            1.0
+            if self.loss == "logistic"
+            else np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2) or 1.0
+        )
         unit = np.where(varies, reach / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
         level = p @ self.y if self.intercept and self.loss != "logistic" else 0.0
 
@@ -76,7 +80,9 @@ class Case:
             values, slopes, _ = losses(self.loss, b + Z @ coef, self.y)
             smooth = ((p * slopes) @ Z + self.l2 * coef) * unit
             J = p @ values + self.l2 / 2 * coef @ coef + self.l1 * unit @ (v[1 : n + 1] + v[n + 1 :])
-            slope = np.r_[p @ slopes * reach * self.intercept, smooth + self.l1 * unit, self.l1 * unit - smooth]
+            slope = np.r_[
+                p @ slopes * reach * self.intercept, smooth + self.l1 * unit, self.l1 * unit - smooth
+            ]
             return J / J0, slope / J0
 
         theirs = np.divide(found.coef, unit, np.zeros(n), where=varies)

@@ -103,7 +103,9 @@ def gradient(
     loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
 ) -> Array:  # fmt: skip
     """The gradient of J at `theta`."""
-    return cost_and_gradient(X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight)[1]
+    return cost_and_gradient(
+        X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight
+    )[1]
 
 
 def _batch_step(
@@ -127,7 +129,10 @@ def _shortcut(X: Any, y: Any, theta: Any, weights: Any, l2: Any, out: Array, lr:
         and y.ndim == theta.ndim == 1
         and 0 < X.size < SMALL
         and type(l2) is float
-        and (weights is None or (type(weights) is ndarray and weights.dtype is FLOAT64 and weights.shape == y.shape))
+        and (
+            weights is None
+            or (type(weights) is ndarray and weights.dtype is FLOAT64 and weights.shape == y.shape)
+        )
     ):
         return plain_pass(X, y, NO_WEIGHTS if weights is None else weights, theta, l2, out, lr)
     return nan
@@ -143,7 +148,9 @@ def cost_and_gradient(
         slope = np.empty_like(theta)
         if (J := _shortcut(X, y, theta, sample_weight, l2, slope, nan)) == J:
             return J, slope
-    return _cost_and_gradient(X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight)
+    return _cost_and_gradient(
+        X, y, theta, reduction=reduction, out=out, loss=loss, l2=l2, sample_weight=sample_weight
+    )
 
 
 @embeddable(_batch_step)
@@ -153,6 +160,11 @@ def batch_step(
 ) -> float:  # fmt: skip
     """`theta -= lr * gradient`, in place. Returns J before the step."""
     plain = type(theta) is ndarray and type(lr) is float and loss == "squared" and reduction == "mean"
-    if plain and lr >= 0 and theta.flags.writeable and (J := _shortcut(X, y, theta, sample_weight, l2, theta, lr)) == J:
+    if (
+        plain
+        and lr >= 0
+        and theta.flags.writeable
+        and (J := _shortcut(X, y, theta, sample_weight, l2, theta, lr)) == J
+    ):
         return J
     return _batch_step(X, y, theta, lr, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)

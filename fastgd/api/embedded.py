@@ -38,7 +38,9 @@ class CompiledRows(NamedTuple):
 
 
 def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
-    return overload(function, prefer_literal=True, strict=False, jit_options=OPTIONS | {"forceinline": True, "_nrt": True})
+    return overload(
+        function, prefer_literal=True, strict=False, jit_options=OPTIONS | {"forceinline": True, "_nrt": True}
+    )
 
 
 def embeddable(body: Any = None) -> Callable[[Function], Function]:

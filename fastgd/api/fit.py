@@ -4,7 +4,7 @@ import contextlib
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,15 +16,15 @@ from ..solvers.auto import auto
 from ..solvers.batch import batch
 from ..solvers.descent import Descent
 from ..solvers.problem import Iterate, Problem
-from ..solvers.sgd import Epochs, automatic_sgd, scheduled_sgd
-from .arguments import choose, describe, flag, floats, option, seeded, whole
+from ..solvers.sgd import automatic_sgd, scheduled_sgd
+from .arguments import choose, describe, flag, floats, whole
 from .checks import check_weight, checked_loss, checked_rate
 from .options import SGD, Batch, non_negative
 from .progress import Progress
 from .results import Fit
-from .scaler import METHODS, check_range, shift_and_scale
+from .scaler import check_range, checked_scaling, shift_and_scale
 from .sources import as_source, for_fitting
-from .stochastic import check_row_count, checked_batch_size
+from .stochastic import check_row_count
 from .streams import Chunks, Moments
 
 Solver = Batch | SGD | None  # None is "auto"
@@ -36,6 +36,12 @@ DEFAULTS: dict[type, tuple[float, int]] = {
     SGD: (1e-3, 1000),
 }
 ALWAYS_NARROW = 512  # features, however few the rows
+
+
+class Survey(NamedTuple):
+    source: Source | None
+    summary: Summary
+    names: Names
 
 
 def fit(
@@ -62,15 +68,14 @@ def fit(
     max_iter = DEFAULTS[type(chosen)][1] if max_iter is None else whole("max_iter", max_iter)
     if max_iter < 0:
         raise ValueError(f"max_iter must be at least 0; got {max_iter}")
-    if scaling is not None:
-        choose("scaling", scaling, METHODS, " or None")
+    checked_scaling(scaling)
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of (iteration, theta, cost); got {describe(callback)}")
     if isinstance(chosen, SGD) and (l1 or positive):
         raise ValueError('SGD takes neither l1 nor positive; use solver="auto" or "batch"')
     bar = Progress(None if progress is None else flag("progress", progress), max_iter)
 
-    source, summary, names = _survey(X, y, sample_weight, code, chosen, None if tol else max_iter)
+    source, summary, names = survey(X, y, sample_weight, code, chosen, None if tol else max_iter)
     # The summed form is Σw times the mean form with penalties Σw times smaller.
     factor = summary.weight if isinstance(chosen, Batch) and chosen.reduction == "sum" else 1.0
     problem = Problem(source, summary, code, l1 / factor, l2 / factor, positive, intercept)
@@ -92,10 +97,12 @@ def fit(
     )
 
 
-def _survey(
-    X: Any, y: Any, weights: Any, loss: Loss, solver: Solver, planned_steps: int | None
-) -> tuple[Source | None, Summary, Names]:
+def survey(
+    X: Any, y: Any, weights: Any, loss: Loss, solver: Solver, planned_steps: int | None = None
+) -> Survey:
     """Checks the data, and makes the first pass over it."""
+    if isinstance(X, Survey):  # an estimator has, to keep the summary
+        return X
     if isinstance(X, Moments | Chunks) and (y is not None or weights is not None):
         raise TypeError(f"{type(X).__name__} holds its own y and weights, so pass neither to fit")
     if isinstance(X, Moments):
@@ -105,7 +112,7 @@ def _survey(
             )
         if X._summary is None:
             raise ValueError("the Moments are empty; add rows with update(X, y)")
-        return None, X._summary, X._names
+        return Survey(None, X._summary, X._names)
     source = X._source(loss) if isinstance(X, Chunks) else for_fitting(as_source(X, y, weights, loss))
     if isinstance(solver, SGD):
         source.chunks()  # refused at once by a source that cannot run an epoch
@@ -119,7 +126,7 @@ def _survey(
     summary = source.summarise(max_narrow)
     check_weight(summary.weight)
     check_range(summary, source.names)
-    return source, summary, source.names
+    return Survey(source, summary, source.names)
 
 
 def _given_theta(problem: Problem, theta0: Any) -> Array:
@@ -143,11 +150,8 @@ def _iterates(
         start = problem.constant if lr is None else np.zeros(problem.n + 1)
     if isinstance(solver, Batch):
         return batch(descent, start, None if lr is None else checked_rate(lr), solver.atol)
-    size = checked_batch_size(solver.batch_size)
-    epochs = Epochs(descent, size, option("sampling", solver.sampling), seeded(solver.rng))
-    if lr is None:
-        return automatic_sgd(epochs, start)
-    return scheduled_sgd(epochs, start, lambda epoch: checked_rate(lr(epoch) if callable(lr) else lr))
+    epochs = solver._epochs(descent)
+    return automatic_sgd(epochs, start) if lr is None else scheduled_sgd(epochs, start, solver._rate)
 
 
 def _drive(

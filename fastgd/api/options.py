@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..solvers.descent import Descent
+from ..solvers.sgd import Epochs
 from .arguments import number, option, seeded
 from .checks import checked_rate
 from .stochastic import checked_batch_size
@@ -61,3 +63,11 @@ class SGD:
             seeded(self.rng)
         if self.lr is not None and not callable(self.lr):
             checked_rate(self.lr)
+
+    def _rate(self, epoch: int) -> float:
+        return checked_rate(self.lr(epoch) if callable(self.lr) else self.lr)
+
+    def _epochs(self, descent: Descent) -> Epochs:
+        return Epochs(
+            descent, checked_batch_size(self.batch_size), option("sampling", self.sampling), seeded(self.rng)
+        )

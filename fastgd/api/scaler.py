@@ -22,6 +22,12 @@ METHODS: dict[str, tuple[bool, Callable[[Summary], Array]]] = {
 LIMIT = 1e140  # squares of values must fit in float64, with room for sums and ratios
 
 
+def checked_scaling(scaling: Any) -> str | None:
+    if scaling is not None:
+        choose("scaling", scaling, METHODS, " or None")
+    return scaling
+
+
 def check_range(summary: Summary, names: Names) -> None:
     size = np.maximum(summary.high, -summary.low)
     with np.errstate(over="ignore"):

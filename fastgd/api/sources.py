@@ -105,7 +105,7 @@ def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool = False) 
         if on_device(X):
             from .device import device_source
 
-            return device_source(X, y, weights, loss)
+            return device_source(X, None if y is NO_TARGETS else y, weights, loss)
     rows = as_rows(X, y, weights, loss)
     check_shape(rows.n_rows, rows.n_features)
     return rows

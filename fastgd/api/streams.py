@@ -18,7 +18,12 @@ from .stored import Stored
 MAX_FEATURES = 16_384  # 2 GB of moments
 
 
-def _chunk(X: Any, y: Any, weights: Any, loss: Loss, names: Names) -> Rows | None:
+def check_moments_width(n: int) -> None:
+    if n > MAX_FEATURES:
+        raise ValueError(f"Moments takes at most {MAX_FEATURES:,} features; got {n:,}. Use fit with Chunks")
+
+
+def checked_chunk(X: Any, y: Any, weights: Any, loss: Loss, names: Names) -> Rows | None:
     """Checked rows, or None if they would add nothing."""
     rows = as_rows(X, y, weights, loss, names=names, strict=True)
     if not rows.n_rows:
@@ -55,10 +60,7 @@ class Moments(Stored):
         return f"Moments({self.n_rows} rows, {self.n_features} features)"
 
     def _check_width(self, n: int) -> None:
-        if n > MAX_FEATURES:
-            raise ValueError(
-                f"Moments takes at most {MAX_FEATURES:,} features; got {n:,}. Use fit with Chunks"
-            )
+        check_moments_width(n)
         if self.n_features not in (0, n):
             raise ValueError(f"X has {n} columns, but these moments have {self.n_features}")
 
@@ -71,7 +73,7 @@ class Moments(Stored):
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Adds rows: all of them, or on an error none."""
-        rows = _chunk(X, y, sample_weight, LEAST_SQUARES, self._names)
+        rows = checked_chunk(X, y, sample_weight, LEAST_SQUARES, self._names)
         if rows is None:
             return self
         self._check_width(rows.n_features)
@@ -111,6 +113,6 @@ class Chunks:
         def load(chunk: Any, names: Names) -> Rows | None:
             if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
                 raise TypeError(f"a chunk must be a tuple (X, y) or (X, y, w); got {describe(chunk)}")
-            return _chunk(chunk[0], chunk[1], chunk[2] if len(chunk) == 3 else None, loss, names)
+            return checked_chunk(chunk[0], chunk[1], chunk[2] if len(chunk) == 3 else None, loss, names)
 
         return ChunkSource(self._read, load)

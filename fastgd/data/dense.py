@@ -69,7 +69,9 @@ class DenseRows(Rows):
             return step(0.0, (self.X, self.y, self.weights, order))
         # Here every number is a cache miss of its own. The steps are sequential, but threads can
         # share the fetching: each copies a stretch of the order, then takes its turn to step.
-        return map_reduce(lambda k: self._gathered(order[k * size :][:size]), -(-len(order) // size), step, 0.0)
+        return map_reduce(
+            lambda k: self._gathered(order[k * size :][:size]), -(-len(order) // size), step, 0.0
+        )
 
     def _gathered(self, visits: Array) -> Visits:
         m = len(visits)

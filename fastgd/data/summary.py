@@ -65,6 +65,9 @@ class Summary:
         """The mean of the first columns less `centre`, with all its digits."""
         return (self.origin[: len(centre)] - centre) + self.offset[: len(centre)]
 
+    def diagonal_only(self) -> "Summary":
+        return replace(self, scatter=self._diagonal.copy())
+
     def reordered(self, columns: list[int]) -> "Summary":
         order = [*columns, self.n_features]
         vectors = {name: getattr(self, name)[order] for name in ("origin", "offset", "low", "high")}

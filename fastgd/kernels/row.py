@@ -38,7 +38,9 @@ def predict_one(x: Input, theta: Input) -> float:
 
 
 @small_kernel
-def step_one(x: Input, y: float, theta: Output, loss: Loss, lr: float, l2: float, weight: float, eps: float) -> float:
+def step_one(
+    x: Input, y: float, theta: Output, loss: Loss, lr: float, l2: float, weight: float, eps: float
+) -> float:
     """The LMS rule, normalised if eps > 0. Returns h, or NaN and leaves `theta` as it was."""
     n, x0 = len(x), len(theta) - len(x)
     h, norm = _prediction_and_norm(x, theta)

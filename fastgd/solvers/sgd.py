@@ -1,18 +1,22 @@
 """Stochastic gradient descent, an epoch an iteration. The L2 penalty takes a proximal step."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..data.source import Stepping
+from ..data.source import Rows, Stepping
 from ..data.summary import Array
 from ..kernels.sampling import CYCLIC, order_from
-from ..losses import max_curvature
+from ..losses import SQUARED, max_curvature
 from .descent import Descent
-from .problem import Iterate, dot, pad
+from .problem import Iterate, Point, Problem, dot, pad
 
 SNAPSHOTS = 64  # of an epoch's iterates, whose average stands for it
+FEW_NUMBERS = 1 << 18  # in X, so that a pass for each of the points costs little
+RECENT = 40  # points to combine
+GROW, SHRINK = 2.0, 0.7
 MIN_SEGMENT = 16  # steps between two snapshots
 MAX_SEGMENT_WORK = 1 << 26  # numbers read between two chances for Ctrl-C
 
@@ -75,22 +79,52 @@ def scheduled_sgd(epochs: Epochs, x: Array, schedule: Callable[[int], float]) ->
 
 
 def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
-    """Reports each epoch's average, and keeps the best."""
+    """Each epoch starts from the best point so far, and offers the average of its iterates.
+
+    The step grows while that average is better, and shrinks when noise makes it worse. On
+    correlated features the steps then crawl, so recent averages are also combined.
+    """
     descent, problem = epochs.descent, epochs.descent.problem
-    best = descent.evaluate(x, False)
+    best = descent.evaluate(x)
     yield Iterate(problem.to_raw(x), best.cost)
-    lr = epochs.safe_step()
-    streak = 0
+    lr, recent = epochs.safe_step(), deque([best], maxlen=RECENT)
     while True:
-        last, average = epochs.run(x, lr, SNAPSHOTS)
-        trial = descent.evaluate(average, False)
-        gain = best.cost - trial.cost
-        if gain > 0:
-            streak += 1
-            x = last + (streak - 1) / (streak + 2) * (average - best.x)
-            best, lr = trial, lr * 1.1
-        else:
-            x, lr, streak = best.x, lr / 2, 0
-        yield Iterate(
-            problem.to_raw(best.x), best.cost, "converged" if descent.converged(best, gain) else None
-        )
+        before, average = best.cost, descent.evaluate(epochs.run(best.x, lr, SNAPSHOTS)[1])
+        lr *= GROW if average.cost < best.cost else SHRINK
+        if average.cost < best.cost + problem.baseline:
+            recent.append(average)
+            best = min(best, average, key=lambda point: point.cost)
+            move = _best_mixture(problem, best, recent)
+            for share in (1.0, 0.25, 0.05):
+                if (mixed := descent.evaluate(best.x + share * move)).cost < best.cost:
+                    recent.append(best := mixed)
+                    break
+        status = "converged" if descent.converged(best, before - best.cost) else None
+        yield Iterate(problem.to_raw(best.x), best.cost, status)
+
+
+def _best_mixture(problem: Problem, base: Point, points: Iterable[Point]) -> Array:
+    """The move from `base`, among the points' affine combinations, that their slopes say is best."""
+    slope = problem.smooth_slope(base)
+    moves = np.array([point.x - base.x for point in points])
+    if problem.loss[0] != SQUARED and problem.summary.n_rows * problem.n <= FEW_NUMBERS:
+        bends = _measured_bends(problem, base.x, moves)
+    else:  # free, and exact for squared loss
+        bends = np.einsum("ik,jk", moves, [problem.smooth_slope(point) - slope for point in points])
+    unit = np.where(bends.diagonal() > 0, bends.diagonal() ** -0.5, 0.0)
+    values, vectors = np.linalg.eigh(0.5 * (bends + bends.T) * unit * unit[:, None])
+    # A quadratic would have no negative curvature, so the lowest value shows how far to trust the rest.
+    trusted = values > max(1e-10, -values[0])
+    basis = vectors[:, trusted] * unit[:, None] / np.sqrt(values[trusted])
+    return -np.einsum("i,ik", basis @ (np.einsum("ik,k", moves, slope) @ basis), moves)
+
+
+def _measured_bends(problem: Problem, x: Array, moves: Array) -> Array:
+    """The Hessian at x between each pair of moves."""
+    shift, loss = problem.padded_shift, problem.loss
+
+    def measure(rows: Rows) -> Array:
+        changes = np.array([rows.predictions(move, shift) for move in moves])
+        return rows.curved(x, shift, loss, 0.1).weighted(changes) @ changes.T
+
+    return problem.rows.reduce(measure) / problem.summary.weight + problem.l2 * moves[:, 1:] @ moves[:, 1:].T

@@ -15,11 +15,11 @@ from .problem import EPS, Point, Problem, dot
 ASSUMED_CONDITION, ASSUMED_FLATNESS = 1e8, 1e3
 
 
-def _slope_to_gap(problem: Problem) -> float:
+def _slope_to_gap(problem: Problem, point: Point) -> float:
     """Turns a squared slope into a cost: one over twice the loss's typical curvature."""
     kind, delta = problem.loss
     if kind == LOGISTIC:
-        return 2 / problem.baseline
+        return 2 / max(point.data_cost, EPS * problem.baseline)
     return 0.5 + problem.baseline / delta / delta if kind == HUBER else 0.5
 
 
@@ -38,7 +38,9 @@ def dual_gap(problem: Problem, point: Point) -> float:
     if problem.l2:
         excess = np.maximum(pull - problem.l1, 0)
         bound = max(bound, plane - dot(excess, excess) / (2 * problem.l2))
-    along_intercept = ASSUMED_FLATNESS * _slope_to_gap(problem) * point.slope[0] ** 2 * problem.intercept
+    along_intercept = (
+        ASSUMED_FLATNESS * _slope_to_gap(problem, point) * point.slope[0] ** 2 * problem.intercept
+    )
     return min(point.cost, point.cost - bound + along_intercept)
 
 
@@ -47,7 +49,7 @@ def first_order_gap(problem: Problem, point: Point) -> float:
     if problem.l1 or problem.l2:
         return dual_gap(problem, point)
     scaled = problem.steepest(point)[problem.free] ** 2 / problem.mean_squares[problem.free]
-    return min(point.cost, ASSUMED_CONDITION * _slope_to_gap(problem) * float(scaled.sum()))
+    return min(point.cost, ASSUMED_CONDITION * _slope_to_gap(problem, point) * float(scaled.sum()))
 
 
 def newton_gap(problem: Problem, point: Point, metric: Metric, damping: float, wanted: float) -> float:

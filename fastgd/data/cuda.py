@@ -1,0 +1,130 @@
+"""Rows on a CUDA device. Only the model goes there, and only sums come back."""
+
+import copy
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, Self, cast
+
+import numpy as np
+from numba import cuda
+
+from ..kernels import cuda as kernels
+from ..losses import LOGISTIC, Loss
+from .source import MIN_TASK_ROWS, Rows, Source, T, column_label, nonfinite_error
+from .summary import Array, Summary
+
+THREADS = 256
+MIN_BLOCKS, MAX_BLOCKS = 128, 1024  # fixed, so that the order of the sums does not depend on the device
+REGISTERS = 16  # values of X that a thread can hold; beyond THREADS times this, they spill
+SECTOR = 32  # bytes that the memory system fetches at once
+MAX_FEATURES = 1 << 18
+
+
+def _by_column(X: Any) -> bool:
+    return X.shape[1] == 1 or abs(X.strides[0]) < abs(X.strides[1])
+
+
+def tiling(X: Any) -> tuple[int, int]:
+    """How many threads share a row, and how many of its values each holds."""
+    width = 1 << (X.shape[1] - 1).bit_length()
+    lanes = min(max(width // REGISTERS, 1 if _by_column(X) else SECTOR // X.dtype.itemsize), width, THREADS)
+    return lanes, width // lanes
+
+
+def _statistics(X: Any, weights: Any, origin: Array) -> Array:
+    m, n = X.shape
+    out = cuda.device_array((5, max(1, min(m, MAX_BLOCKS * THREADS // n)), n))
+    weighting = (X, False) if weights is None else (weights, True)
+    kernels.column_statistics[MAX_BLOCKS, THREADS](X, *weighting, _by_column(X), cuda.to_device(origin), out)
+    merges = np.sum, np.sum, np.min, np.max, np.min
+    with np.errstate(all="ignore"):
+        return np.array([merge(part, axis=0) for merge, part in zip(merges, out.copy_to_host(), strict=True)])
+
+
+def _checked_statistics(label: Callable[[int], str], X: Any, weights: Any = None) -> Array:
+    found = _statistics(X, weights, np.zeros(X.shape[1]))
+    column = int(found[kernels.FIRST_NONFINITE].argmin())
+    if np.isfinite(row := found[kernels.FIRST_NONFINITE, column]):
+        raise nonfinite_error(label(column), int(row), X[int(row), column])
+    return found
+
+
+class DeviceSource(Source):
+    """It is its own single block, with the part of `Rows` that the route for wide data needs."""
+
+    max_narrow = 0
+
+    def __init__(self, X: Any, y: Any, weights: Any, loss: Loss) -> None:
+        self.X, self.y, self.weights, self._loss = X, y, weights, loss
+        self.n_features, self._y_share = X.shape[1], 1.0
+
+    def chunks(self) -> Iterator[Rows]:
+        raise TypeError('SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"')
+
+    def reduce(
+        self,
+        function: Callable[[Rows], T],
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
+    ) -> T:
+        return function(cast(Rows, self))
+
+    def without_targets(self) -> Self:
+        other = copy.copy(self)
+        other._y_share = 0.0
+        return other
+
+    def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        (m, n), (lanes, depth) = self.X.shape, tiling(self.X)
+        model = np.zeros((2, n + 1))
+        model[0, :n], model[0, n] = theta[-n:], theta[0] if len(theta) > n else 0.0
+        if shift is not None:
+            model[1, :n] = shift[:n]
+        blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, m * lanes // THREADS, (1 << 23) // n))
+        parts, total = (cuda.device_array((*lead, kernels.GRADIENT + 1 + n)) for lead in ([blocks], []))
+        weighting = (self.y, False) if self.weights is None else (self.weights, True)
+        kernel = kernels.sums_kernel(THREADS, lanes, depth, _by_column(self.X))
+        kernel[blocks, THREADS](
+            self.X, self.y, *weighting, self._y_share, cuda.to_device(model), *loss, parts
+        )
+        kernels.add_parts[MIN_BLOCKS, THREADS](parts, total)
+        sums = total.copy_to_host()
+        if sums[kernels.FAULTS]:
+            self._total_weight()
+            self._check_labels()
+        if np.isnan(sums[kernels.COST]):
+            sums[kernels.GRADIENT :] = np.nan  # the device's min() drops a NaN from Huber's slope
+        return sums[kernels.WEIGHT : None if gradient else kernels.GRADIENT + 1]
+
+    def _total_weight(self) -> float:
+        if self.weights is None:
+            return float(self.X.shape[0])
+        found = _checked_statistics(lambda _: "sample_weight", self.weights)[:, 0]
+        if found[kernels.LOW] < 0:
+            raise ValueError(f"sample_weight must be finite and at least 0; got {found[kernels.LOW]}")
+        return float(found[kernels.SUM])
+
+    def _check_labels(self) -> None:
+        low, high = _checked_statistics(lambda _: "y", self.y)[[kernels.LOW, kernels.HIGH], 0]
+        if self._loss[0] == LOGISTIC and (low < 0 or high > 1):
+            raise ValueError(f"y must be from 0 to 1 for logistic loss; got values from {low} to {high}")
+
+    def refuse_nonfinite(self) -> None:
+        _checked_statistics(lambda column: column_label(None, column), self.X)
+        self._check_labels()
+
+    def summary(self, max_narrow: int) -> Summary:
+        weight = self._total_weight()
+        self.refuse_nonfinite()
+
+        def about(origin: Array) -> Array:
+            return np.hstack(
+                [
+                    _statistics(self.X, self.weights, origin[:-1]),
+                    _statistics(self.y, self.weights, origin[-1:]),
+                ]
+            )
+
+        sums, _, low, high, _ = about(np.zeros(self.n_features + 1))
+        origin = np.clip(sums / weight, low, high)  # exact for a constant column
+        return Summary.about(origin, self.X.shape[0], weight, *about(origin)[:4])

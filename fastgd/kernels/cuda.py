@@ -1,0 +1,131 @@
+"""The fused cost-and-gradient pass, and column statistics, on a CUDA device.
+
+Arrays are all 2-D: y and the weights are single columns. Sums are float64 and in a fixed order,
+with no atomics, so a result repeats to the bit.
+"""
+
+import functools
+import math
+from typing import Any
+
+from numba import cuda, float64
+
+from .. import losses
+from ..losses import LOGISTIC
+
+value_and_slope = cuda.jit(device=True, inline="always")(losses.value_and_slope)
+
+FAULTS, WEIGHT, COST, GRADIENT = range(4)  # the sums of the CPU, after a count of bad weights and labels
+SUM, SQUARES, LOW, HIGH, FIRST_NONFINITE = range(5)
+
+
+@functools.cache
+def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
+    """A kernel in which `lanes` threads share a row, and each keeps `depth` of its values in registers.
+
+    So X is read once. Neighbouring threads take neighbouring addresses: the lanes of a row, or for
+    column-major X the same lane of consecutive rows.
+    """
+    height = threads // lanes
+    row_step, lane_step = (1, height) if by_column else (lanes, 1)
+    both_turns = 2 * threads
+
+    @cuda.jit(device=True, inline="always")
+    def add_up(shared: Any, value: float, row: int) -> float:
+        """Sums over the block's rows. The result is right in row 0."""
+        me = cuda.threadIdx.x
+        cuda.syncthreads()
+        shared[me] = value
+        half = height // 2
+        while half:
+            cuda.syncthreads()
+            if row < half:
+                shared[me] += shared[me + half * row_step]
+            half //= 2
+        return shared[me]
+
+    def add_sums(
+        X: Any,
+        y: Any,
+        weights: Any,
+        weighted: bool,
+        y_share: float,
+        model: Any,
+        kind: int,
+        delta: float,
+        parts: Any,
+    ) -> None:
+        """`model` has the coefficients and the shift as its rows, and the intercept at the end of the first."""
+        m, n = X.shape
+        me = cuda.threadIdx.x
+        row, lane = me // row_step % height, me // lane_step % lanes
+        shared = cuda.shared.array(both_turns, float64)
+        values, gradient = cuda.local.array(depth, float64), cuda.local.array(depth, float64)
+        for k in range(depth):
+            gradient[k] = 0.0
+        faults = mass = cost = slopes = 0.0
+        turn = 0
+        for first in range(cuda.blockIdx.x * height, m, cuda.gridDim.x * height):
+            i, part = min(first + row, m - 1), 0.0
+            for k in range(depth):
+                j = min(lane + k * lanes, n - 1)
+                values[k] = X[i, j] - model[1, j]
+                if lane + k * lanes < n:
+                    part += values[k] * model[0, j]
+            target, weight = y_share * y[i, 0], float64(weights[i, 0]) if weighted else 1.0
+            # Two halves take turns, so that one barrier a tile is enough.
+            shared[turn + me] = part
+            cuda.syncthreads()
+            h = model[0, n]
+            for other in range(lanes):
+                h += shared[turn + row * row_step + other * lane_step]
+            turn = threads - turn
+            if first + row < m:
+                if not 0 <= weight < math.inf or (kind == LOGISTIC and (target < 0 or target > 1)):
+                    faults += 1
+                if weight == 0:
+                    h, target = h * 0, target * 0
+                value, slope = value_and_slope((kind, delta), h, target)
+                mass, cost, slopes = mass + weight, cost + weight * value, slopes + weight * slope
+                for k in range(depth):
+                    gradient[k] += weight * slope * values[k]
+
+        scalars = faults, mass, cost, slopes
+        for k in range(GRADIENT + 1):
+            total = add_up(shared, scalars[k], row)
+            if me == 0:
+                parts[cuda.blockIdx.x, k] = total
+        for k in range(depth):
+            total = add_up(shared, gradient[k], row)
+            if row == 0 and lane + k * lanes < n:
+                parts[cuda.blockIdx.x, GRADIENT + 1 + lane + k * lanes] = total
+
+    return cuda.jit(add_sums)
+
+
+@cuda.jit
+def add_parts(parts: Any, sums: Any) -> None:
+    for j in range(cuda.grid(1), len(sums), cuda.gridsize(1)):
+        total = 0.0
+        for block in range(len(parts)):
+            total += parts[block, j]
+        sums[j] = total
+
+
+@cuda.jit
+def column_statistics(X: Any, weights: Any, weighted: bool, by_column: bool, origin: Any, out: Any) -> None:
+    """`out[:, group, j]` describes every so many rows of column j, from row `group` on."""
+    (m, n), groups = X.shape, out.shape[1]
+    for task in range(cuda.grid(1), groups * n, cuda.gridsize(1)):
+        group, j = (task % groups, task // groups) if by_column else (task // n, task % n)
+        total, squares, low, high, nonfinite = 0.0, 0.0, math.inf, -math.inf, math.inf
+        for i in range(group, m, groups):
+            x, weight = float64(X[i, j]), float64(weights[i, 0]) if weighted else 1.0
+            z = x - origin[j]
+            total, squares = total + weight * z, squares + weight * z * z
+            if weight > 0:
+                low, high = min(low, x), max(high, x)
+            if not math.isfinite(x):
+                nonfinite = min(nonfinite, float64(i))
+        out[SUM, group, j], out[SQUARES, group, j] = total, squares
+        out[LOW, group, j], out[HIGH, group, j], out[FIRST_NONFINITE, group, j] = low, high, nonfinite
