@@ -1,13 +1,11 @@
 """Rows of a float array in any layout, used where they lie."""
 
-import math
-
 import numpy as np
 
 from ..kernels import gradient, gram, precise, sgd
 from ..kernels.products import by_column
 from ..losses import Loss
-from .source import Rows, Stepping, bit_sum
+from .source import Rows, Stepping, bit_sum, doubled
 from .summary import Array, Summary
 from .threads import SERIAL_WORK, map_reduce
 
@@ -22,7 +20,7 @@ class DenseRows(Rows):
     def precise_sums(self, theta: Array, shift: Array) -> Array:
         parts = np.zeros((gradient.GRADIENT + 1 + self.n_features, 16))
         precise.add_precise_sums(self.X, self.y, self.weights, theta, shift, parts)
-        return np.array([math.fsum(row) for row in parts.tolist()])
+        return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         gradient.predict_into(self.X, theta, shift, out)

@@ -4,6 +4,7 @@ Every pass is a function of a block of `Rows`, plus a merge. A `Source` only say
 merge, in a fixed order.
 """
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -122,9 +123,9 @@ class Rows(Source):
         return sums
 
     def precise_sums(self, theta: Array, shift: Array) -> Array:
-        """`sums` for least squares, as precisely as these rows allow. `theta` is for the raw X."""
+        """`sums` for least squares, `doubled`, as precisely as these rows allow. `theta` is for the raw X."""
         centred = np.append(theta[0] + shift[: self.n_features] @ theta[1:], theta[1:])
-        return self.sums(centred, shift, LEAST_SQUARES)
+        return doubled(self.sums(centred, shift, LEAST_SQUARES)[:, None])
 
     def predictions(self, theta: Array, shift: Array | None) -> Array:
         h = np.empty(self.n_rows)
@@ -207,6 +208,12 @@ def check_finite(name: str, values: Array, first: int = 0, place: str = "row") -
     if not finite.all():
         at = int(finite.argmin())
         raise nonfinite_error(name, first + at, values[at], place)
+
+
+def doubled(*parts: Array) -> Array:
+    """The sum of each row of the parts, as two columns: its float, and what that leaves out."""
+    rows = np.hstack(parts).tolist()
+    return np.array([(high := math.fsum(row), math.fsum([*row, -high])) for row in rows])
 
 
 def bit_sum(*arrays: Array) -> int:

@@ -80,14 +80,18 @@ class Descent:
             return 0.0
         return max(last.cost - margin * self.problem.baseline, 0.0)
 
+    @cached_property
+    def _allowed_gap(self) -> float:
+        return self.problem.allowed_gap(self.problem.constant, self.tol)
+
     def converged(self, point: Point, gain: float) -> bool:
         """`gain` is what the last iteration took off the cost. The bound is sought once it is small."""
         if not self.tol:
             return False
-        allowed = self.tol * self.problem.baseline
-        if not allowed or point.cost <= allowed:
-            return point.cost <= self.problem.allowed_gap(point.x, self.tol)
-        return (self.problem.quadratic or gain <= 10 * allowed) and point.cost - self._lowest_cost <= allowed
+        if point.cost <= self._allowed_gap:
+            return True
+        worth_asking = self.problem.quadratic or gain <= 10 * self._allowed_gap
+        return worth_asking and point.cost - self._lowest_cost <= self._allowed_gap
 
     def check(self, cost: float, first_cost: float, lr: float, safe_step: Callable[[], float]) -> None:
         problem = self.problem

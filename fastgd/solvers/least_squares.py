@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..data.source import doubled
 from ..data.summary import Array
 from .metric import Metric
 from .problem import EPS, Iterate, Point, Problem
@@ -42,7 +43,7 @@ def _refine(problem: Problem, metric: Metric, theta: Array) -> tuple[Array, Poin
     shift = problem.padded_shift
 
     def measure(theta: Array) -> Point:
-        sums = problem.rows.reduce(lambda rows: rows.precise_sums(theta, shift))
+        sums = problem.rows.reduce(lambda rows: rows.precise_sums(theta, shift), doubled)[:, 0]
         return problem.from_sums(problem.from_raw(theta), sums)
 
     point = measure(theta)

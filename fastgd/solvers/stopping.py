@@ -68,7 +68,7 @@ def newton_gap(problem: Problem, point: Point, metric: Metric, damping: float, w
     # never get there, and are done when the gain is lost in rounding.
     extent = np.maximum(problem.summary.high[:-1] - problem.shift, problem.shift - problem.summary.low[:-1])
     reach = abs(step[0]) + dot(np.abs(step[1:]), extent)
-    return 2 * predicted if reach <= 1 or predicted <= EPS * problem.baseline else fallback
+    return 2 * predicted if reach <= 1 or predicted <= 64 * EPS * problem.baseline else fallback
 
 
 def _huber_excess(problem: Problem, point: Point, step: Array, damping: float) -> float:
