@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data.source import Rows
 from ..data.summary import Array, Summary
-from ..losses import Loss
+from ..losses import LOGISTIC, Loss
 from ..solvers.descent import Descent
 from ..solvers.online import Online, online_pass
 from ..solvers.problem import Problem
@@ -38,9 +38,9 @@ def sgd_pass(
     problem = Problem(rows, summary, loss, 0.0, l2, False, intercept)
     before = Summary(**state["summary"]) if state else summary
     with np.errstate(all="ignore"):
-        start = (
-            problem.to_raw(problem.constant) if not state and solver.lr is None else np.zeros(problem.n + 1)
-        )
+        # A first chunk of one class would put the best constant where the loss is flat.
+        informed = not state and solver.lr is None and loss[0] != LOGISTIC
+        start = problem.to_raw(problem.constant) if informed else np.zeros(problem.n + 1)
         online = Online(**state["online"]) if state else Online(start, start)
         epochs = solver._epochs(Descent(problem, *shift_and_scale(summary, scaling), tol=0.0, factor=1.0))
         old_scale, lr = shift_and_scale(before, scaling)[1], None if solver.lr is None else solver._rate(0)

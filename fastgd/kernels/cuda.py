@@ -72,7 +72,7 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
                 values[k] = X[i, j] - model[1, j]
                 if lane + k * lanes < n:
                     part += values[k] * model[0, j]
-            target, weight = y_share * y[i, 0], float64(weights[i, 0]) if weighted else 1.0
+            target, weight = y_share * float64(y[i, 0]), float64(weights[i, 0]) if weighted else 1.0
             # Two halves take turns, so that one barrier a tile is enough.
             shared[turn + me] = part
             cuda.syncthreads()

@@ -33,7 +33,8 @@ def narrow(X: Input) -> bool:
 def block_rows(X: Input) -> int:
     n = max(X.shape[1], 1)
     if by_column(X) or narrow(X):
-        return max(32, min(COLUMN_RUN_BYTES, COLUMN_BLOCK_BYTES // n) // X.itemsize // 16 * 16)
+        run = min(max(COLUMN_RUN_BYTES, ROW_BLOCK_BYTES // 2 // n), COLUMN_BLOCK_BYTES // n)
+        return max(32, run // X.itemsize // 16 * 16)
     return max(TILE, ROW_BLOCK_BYTES // (n * X.itemsize) // TILE * TILE)
 
 

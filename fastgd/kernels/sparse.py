@@ -95,6 +95,14 @@ def add_spreads(
 
 
 @inline
+def _ask_for(entries: Buffer, start: int, stop: int) -> None:
+    while start < stop:
+        simd.prefetch(entries, start)
+        start += simd.LINE // entries.itemsize
+    simd.prefetch(entries, stop - 1)
+
+
+@inline
 def _catch_up(coef: Buffer, keep: Buffer, log_keep: Buffer, decayed: Buffer, j: int, steps: int) -> None:
     """Gives coefficient j the decay of the steps it has missed."""
     missed = steps - decayed[j]
@@ -126,9 +134,8 @@ def epoch(
             simd.prefetch(y, later)
             if len(weights):
                 simd.prefetch(weights, later)
-            for k in range(starts[later], starts[later + 1] + 7, 8):
-                simd.prefetch(values, min(k, starts[later + 1] - 1))
-                simd.prefetch(columns, min(k, starts[later + 1] - 1))
+            _ask_for(values, starts[later], starts[np.uint64(later) + np.uint64(1)])
+            _ask_for(columns, starts[later], starts[np.uint64(later) + np.uint64(1)])
             i = order[visit]
             if keep is not None:
                 for k in _entries(starts, i):

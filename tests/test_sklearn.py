@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn import datasets, linear_model
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import fastgd
+from fastgd.sklearn import GDClassifier, GDRegressor
+
+from .helpers import close, regression
+
+
+def feed(model, size, X, y, **options):
+    for start in range(0, len(y), size):
+        model.partial_fit(X[start : start + size], y[start : start + size], **options)
+    return model
+
+
+# Some checks give partial_fit exactly collinear columns, and moments say so.
+@pytest.mark.filterwarnings("ignore:the features are collinear:fastgd.ConvergenceWarning")
+@parametrize_with_checks([GDRegressor(), GDClassifier()])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_pipelines_and_searches():
+    X, y = datasets.load_diabetes(return_X_y=True)
+    grid = {"gdregressor__l2": [1e-4, 10], "gdregressor__loss": ["squared", "huber"], "gdregressor__delta": [50]}
+    search = GridSearchCV(make_pipeline(PolynomialFeatures(), GDRegressor()), grid, n_jobs=2, cv=3).fit(X, y)
+    assert search.best_params_["gdregressor__l2"] == 1e-4
+    close(cross_val_score(GDRegressor(), X, y), cross_val_score(linear_model.LinearRegression(), X, y))
+
+
+def test_parameters_reach_fit(rng):
+    X, y = regression(rng)
+    common = {"l2": 0.1, "scaling": "range", "max_iter": 3, "tol": 0}
+    model = GDRegressor(solver="sgd", loss="huber", delta=2, lr=0.01, batch_size=4, sampling="replace", random_state=3, fit_intercept=False, **common)
+    expected = fastgd.fit(X, y, solver=fastgd.SGD(0.01, 4, "replace", 3), loss=fastgd.Huber(2), intercept=False, **common)
+    close(model.fit(pd.DataFrame(X), y).coef_, expected.coef)
+    assert (model.n_iter_, model.intercept_) == (3, 0)
+    for wrong in [GDRegressor(loss="logistic"), GDRegressor(solver="adam"), GDRegressor(l2=-1)]:
+        with pytest.raises(ValueError, match="must be"):
+            wrong.fit(X, y)
+
+
+def test_more_than_two_classes_are_one_against_the_rest():
+    X, y = datasets.load_iris(return_X_y=True)
+    y = np.array(["setosa", "versicolor", "virginica"])[y]
+    model = GDClassifier(l2=1 / len(y)).fit(X, y)
+    peer = OneVsRestClassifier(linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)).fit(X, y)
+    close(model.predict_proba(X), peer.predict_proba(X), 1e-7)
+    np.testing.assert_array_equal(model.predict(X), peer.predict(X))
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 0.1}, {"l2": 1, "fit_intercept": False}])
+def test_partial_fit_is_exact_for_least_squares(rng, options):
+    X, y = regression(rng, 120)
+    whole = GDRegressor(**options).fit(X, y)
+    for model in (feed(GDRegressor(**options), 1, X, y), feed(GDRegressor(**options).fit(X[:50], y[:50]), 7, X[50:], y[50:])):
+        close(np.r_[model.intercept_, model.coef_], np.r_[whole.intercept_, whole.coef_], 1e-10)
+
+
+@pytest.mark.parametrize("size", [10, 2000])
+def test_other_partial_fits_tend_to_the_minimum(rng, size):
+    X, y = regression(rng, 8000)
+    label = y + rng.logistic(size=len(y)) > 3
+    model = feed(GDRegressor(loss="huber", random_state=0), size, X, y)
+    assert model.score(X, y) > GDRegressor().fit(X, y).score(X, y) - 0.002
+    model = feed(GDClassifier(random_state=0), size, X, label, classes=[False, True])
+    cost = fastgd.cost(X, label, np.r_[model.intercept_, model.coef_[0]], loss="logistic")
+    assert cost < fastgd.fit(X, label, loss="logistic").cost + 0.005
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array])
+def test_a_given_step_continues_the_kernels_iterates(rng, convert):
+    X, y, theta = rng.normal(size=(60, 3)), rng.normal(size=60), np.zeros(4)
+    model = feed(GDRegressor(solver="sgd", lr=0.05, scaling=None, sampling="cyclic"), 20, convert(X), y)
+    fastgd.sgd_epoch(X, y, theta, 0.05, sampling="cyclic")
+    close(np.r_[model.intercept_, model.coef_], theta)
+    with pytest.raises(fastgd.DivergenceError):
+        model.set_params(lr=50).partial_fit(X, y)
+    close(model.coef_, theta[1:])
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "sgd"}, {"solver": "sgd", "lr": 0.005}, {"loss": "huber"}])
+@pytest.mark.parametrize("flicker", [0, 1e-9])
+def test_a_flat_feature_starts_to_move(rng, options, flicker):
+    X = rng.normal(size=(3000, 2))
+    X[:1000, 1] *= flicker
+    y = X @ [1, 2] + 0.1 * rng.normal(size=3000)
+    model = feed(GDRegressor(random_state=0, **options), 50, X[:1000], y[:1000])
+    assert np.abs(feed(model, 50, X[1000:1050], y[1000:1050]).coef_).max() < 5
+    close(feed(model, 50, X[1050:], y[1050:]).coef_, [1, 2], 0.05)
+
+
+def test_partial_fit_is_absent_where_it_cannot_work_and_checks_classes():
+    assert [hasattr(model, "partial_fit") for model in (GDRegressor(l1=1), GDRegressor(l1=1, loss="huber"), GDClassifier(positive=True))] == [True, False, False]
+    X = [[0.0], [1.0]]
+    with pytest.raises(ValueError, match="classes must be passed"):
+        GDClassifier().partial_fit(X, [0, 1])
+    model = GDClassifier().partial_fit(X, [0, 0], classes=[0, 1, 2])
+    assert model.coef_.shape == (3, 1)
+    assert np.abs(model.intercept_).max() < 5  # a class that has not come yet is not ruled out
+    with pytest.raises(ValueError, match="not in classes"):
+        model.partial_fit(X, [0, 5])
+    with pytest.raises(ValueError, match="not the same"):
+        model.partial_fit(X, [0, 1], classes=[0, 1])
