@@ -39,10 +39,22 @@ class _GD(Stored, BaseEstimator):
     _LOSSES: tuple[str, ...]
 
     def __init__(
-        self, *, solver: str, loss: str, lr: float | None, batch_size: int, sampling: str, l1: float, l2: float,
-        positive: bool, scaling: str | None, max_iter: int | None, tol: float | None, fit_intercept: bool,
+        self,
+        *,
+        solver: str,
+        loss: str,
+        lr: float | None,
+        batch_size: int,
+        sampling: str,
+        l1: float,
+        l2: float,
+        positive: bool,
+        scaling: str | None,
+        max_iter: int | None,
+        tol: float | None,
+        fit_intercept: bool,
         random_state: Any,
-    ) -> None:  # fmt: skip
+    ) -> None:
         self.solver, self.loss, self.lr, self.batch_size, self.sampling = (
             solver,
             loss,
@@ -70,8 +82,8 @@ class _GD(Stored, BaseEstimator):
     def _sgd(self, visits: int = 0) -> SGD:
         """`visits` makes each partial fit draw a new order from one seed."""
         rng = self.random_state
-        if isinstance(rng, numbers.Integral):
-            rng = np.random.default_rng([rng, visits] if visits else rng)
+        if isinstance(rng, int | np.integer):
+            rng = np.random.default_rng([int(rng), visits] if visits else int(rng))
         elif not isinstance(rng, np.random.Generator):
             rng = check_random_state(rng).randint(2**31)
         return SGD(self.lr, self.batch_size, self.sampling, rng)
@@ -90,10 +102,18 @@ class _GD(Stored, BaseEstimator):
 
     def _solve(self, data: Survey, solver: Batch | SGD | None) -> tuple[partial.State, int]:
         result = fit(
-            data, solver=solver or "auto", loss=self._loss(), l1=self.l1, l2=self.l2, positive=self.positive,
-            intercept=flag("fit_intercept", self.fit_intercept), scaling=self.scaling, max_iter=self.max_iter,
-            tol=self.tol, progress=False,
-        )  # fmt: skip
+            data,
+            solver=solver or "auto",
+            loss=self._loss(),
+            l1=self.l1,
+            l2=self.l2,
+            positive=self.positive,
+            intercept=flag("fit_intercept", self.fit_intercept),
+            scaling=self.scaling,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=False,
+        )
         return partial.state_after_fit(
             data.summary, np.append(result.intercept, result.coef), self._exact()
         ), result.n_iter
@@ -117,7 +137,8 @@ class _GD(Stored, BaseEstimator):
                 summary = partial.add_chunk(state, rows.changed(max_narrow=rows.n_features), moments=True)
                 if summary.wide:
                     raise ValueError(
-                        "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was wide, or "
+                        "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
+                        "wide, or "
                         "its solver or loss was another. Use partial_fit from the start"
                     )
                 results.append(self._solve(Survey(None, summary, None), None))
@@ -160,15 +181,38 @@ class GDRegressor(RegressorMixin, _GD):
     _LOSSES = "squared", "huber"
 
     def __init__(
-        self, *, solver: str = "auto", loss: str = "squared", delta: float = 1.0, lr: float | None = None,
-        batch_size: int = 1, sampling: str = "shuffle", l1: float = 0.0, l2: float = 0.0, positive: bool = False,
-        scaling: str | None = "standard", max_iter: int | None = None, tol: float | None = None,
-        fit_intercept: bool = True, random_state: Any = None,
-    ) -> None:  # fmt: skip
+        self,
+        *,
+        solver: str = "auto",
+        loss: str = "squared",
+        delta: float = 1.0,
+        lr: float | None = None,
+        batch_size: int = 1,
+        sampling: str = "shuffle",
+        l1: float = 0.0,
+        l2: float = 0.0,
+        positive: bool = False,
+        scaling: str | None = "standard",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+    ) -> None:
         super().__init__(
-            solver=solver, loss=loss, lr=lr, batch_size=batch_size, sampling=sampling, l1=l1, l2=l2, positive=positive,
-            scaling=scaling, max_iter=max_iter, tol=tol, fit_intercept=fit_intercept, random_state=random_state,
-        )  # fmt: skip
+            solver=solver,
+            loss=loss,
+            lr=lr,
+            batch_size=batch_size,
+            sampling=sampling,
+            l1=l1,
+            l2=l2,
+            positive=positive,
+            scaling=scaling,
+            max_iter=max_iter,
+            tol=tol,
+            fit_intercept=fit_intercept,
+            random_state=random_state,
+        )
         self.delta = delta
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -177,7 +221,7 @@ class GDRegressor(RegressorMixin, _GD):
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Exact for squared loss with `solver="auto"`. Otherwise one SGD pass, which continues from the last."""
+        """Exact for squared loss with `solver="auto"`. Otherwise one more SGD pass."""
         X, y = validate_data(self, X, y, y_numeric=True, reset=not hasattr(self, "coef_"), **_INPUT)
         return self._partial_fit(X, [y], sample_weight)
 
@@ -186,20 +230,42 @@ class GDRegressor(RegressorMixin, _GD):
 
 
 class GDClassifier(ClassifierMixin, _GD):
-    """Logistic regression, one against the rest for more than two classes. Its default has no penalty."""
+    """Logistic regression, one against the rest for three or more classes. Unpenalised by default."""
 
     _LOSSES = ("logistic",)
 
     def __init__(
-        self, *, solver: str = "auto", loss: str = "logistic", lr: float | None = None,
-        batch_size: int = 1, sampling: str = "shuffle", l1: float = 0.0, l2: float = 0.0, positive: bool = False,
-        scaling: str | None = "standard", max_iter: int | None = None, tol: float | None = None,
-        fit_intercept: bool = True, random_state: Any = None,
-    ) -> None:  # fmt: skip
+        self,
+        *,
+        solver: str = "auto",
+        loss: str = "logistic",
+        lr: float | None = None,
+        batch_size: int = 1,
+        sampling: str = "shuffle",
+        l1: float = 0.0,
+        l2: float = 0.0,
+        positive: bool = False,
+        scaling: str | None = "standard",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        fit_intercept: bool = True,
+        random_state: Any = None,
+    ) -> None:
         super().__init__(
-            solver=solver, loss=loss, lr=lr, batch_size=batch_size, sampling=sampling, l1=l1, l2=l2, positive=positive,
-            scaling=scaling, max_iter=max_iter, tol=tol, fit_intercept=fit_intercept, random_state=random_state,
-        )  # fmt: skip
+            solver=solver,
+            loss=loss,
+            lr=lr,
+            batch_size=batch_size,
+            sampling=sampling,
+            l1=l1,
+            l2=l2,
+            positive=positive,
+            scaling=scaling,
+            max_iter=max_iter,
+            tol=tol,
+            fit_intercept=fit_intercept,
+            random_state=random_state,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, **_INPUT)

@@ -64,13 +64,17 @@ def regression(rng, m=400, n=5, noise=0.5):
 
 
 def targets(y, loss):
-    return (y + np.random.default_rng(1).logistic(size=len(y)) > np.median(y)) * 1.0 if loss == "logistic" else y
+    return (
+        (y + np.random.default_rng(1).logistic(size=len(y)) > np.median(y)) * 1.0 if loss == "logistic" else y
+    )
 
 
 def close(actual, expected, tol=1e-11):
     """Relative to the largest expected value, or to 1."""
     assert np.shape(actual) == np.shape(expected)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tol * np.abs(expected).max(initial=1), equal_nan=False)
+    np.testing.assert_allclose(
+        actual, expected, rtol=0, atol=tol * np.abs(expected).max(initial=1), equal_nan=False
+    )
 
 
 def start_python(code, *args, cwd=None, **env):

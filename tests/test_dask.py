@@ -20,7 +20,9 @@ BLOCKS = (100, 0, 1, 249, 50), (2, 3)
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options) as cluster,
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
+        ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client
@@ -41,7 +43,10 @@ def test_uneven_and_empty_blocks(rng, loss):
 def test_predictions_stay_lazy_and_scaling_works(rng):
     X, y = regression(rng)
     A, model = da.from_array(X, BLOCKS), fit(X, y > 3, loss="logistic")
-    for lazy, expected in [(fastgd.predict(A, model.theta), model.predict(X)), (model.predict_proba(A), model.predict_proba(X))]:
+    for lazy, expected in [
+        (fastgd.predict(A, model.theta), model.predict(X)),
+        (model.predict_proba(A), model.predict_proba(X)),
+    ]:
         assert isinstance(lazy, da.Array)
         close(lazy.compute(), expected)
     close(fastgd.fit_scaler(A).scale, X.std(axis=0))
@@ -77,7 +82,10 @@ def test_blocks_of_unknown_size_on_a_cluster(rng, cluster):
 
 def test_a_worker_killed_in_mid_fit(rng, cluster):
     X, y = regression(rng)
-    options, before = {"solver": "batch", "loss": fastgd.Huber(1.0), "max_iter": 6, "tol": 0}, cluster.run(os.getpid)
+    options, before = (
+        {"solver": "batch", "loss": fastgd.Huber(1.0), "max_iter": 6, "tol": 0},
+        cluster.run(os.getpid),
+    )
 
     def kill(iteration, theta, cost):
         if iteration == 2:

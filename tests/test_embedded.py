@@ -20,12 +20,18 @@ def with_defaults(X, y, theta, w, rng):
 
 
 def with_options(X, y, theta, w, loss):
-    h, slope, history = np.empty(len(y), np.float32), np.empty(len(theta)), np.ones(len(theta) - 1, np.float32)
+    h, slope, history = (
+        np.empty(len(y), np.float32),
+        np.empty(len(theta)),
+        np.ones(len(theta) - 1, np.float32),
+    )
     fastgd.predict(X, theta, out=h)
     fastgd.gradient(X, y, theta, reduction="sum", out=slope, loss=loss, l2=1, sample_weight=w)
     J = fastgd.cost(X[:, 0], y.reshape(-1, 1), theta[:2], loss=Huber(2), sample_weight=w > 1)
     order = fastgd.draw_order(len(y), sampling="replace", rng=5)
-    epoch = fastgd.sgd_epoch(X, y, theta, 0.01, order=order, batch_size=3, loss="logistic", l2=0.1, sample_weight=w)
+    epoch = fastgd.sgd_epoch(
+        X, y, theta, 0.01, order=order, batch_size=3, loss="logistic", l2=0.1, sample_weight=w
+    )
     row = fastgd.sgd_step(X[1], 1, theta, 1, loss=loss, l2=0.1, weight=2, normalized=True, eps=1)
     filtered = fastgd.lms_filter(X[:, 0], y, theta, 0.1, normalized=True, eps=0.5, history=history)
     return h, slope, J, order, epoch, row, filtered, history
@@ -57,12 +63,19 @@ def test_one_bad_model_leaves_the_others_running(rng):
         results = np.empty((len(X), 4))
         for k in numba.prange(len(X)):
             results[k, 0] = fastgd.batch_step(X[k], y[k], thetas[k], rates[k], sample_weight=w[k])
-            results[k, 1] = fastgd.sgd_epoch(X[k], y[k], thetas[k], rates[k], sampling="cyclic", sample_weight=w[k])
+            results[k, 1] = fastgd.sgd_epoch(
+                X[k], y[k], thetas[k], rates[k], sampling="cyclic", sample_weight=w[k]
+            )
             results[k, 2] = fastgd.sgd_step(X[k, 0], y[k, 0], thetas[k], rates[k], weight=w[k, 0])
             results[k, 3] = fastgd.lms_filter(X[k, :, 0], y[k] * w[k], thetas[k], rates[k])[0][-1]
         return results
 
-    X, y, w, thetas = rng.normal(size=(6, 20, 3)), rng.normal(100, 1, (6, 20)), np.ones((6, 20)), np.ones((6, 4))
+    X, y, w, thetas = (
+        rng.normal(size=(6, 20, 3)),
+        rng.normal(100, 1, (6, 20)),
+        np.ones((6, 20)),
+        np.ones((6, 4)),
+    )
     X[1, 0, 0], w[2, 0], rates = np.nan, np.inf, np.array([0.01, 0.01, 0.01, 1e308, 0.01, 0.01])
     expected = thetas.copy()
     results = train(X, y, w, thetas, rates)
@@ -80,7 +93,14 @@ def test_a_wrong_shape_or_value_raises():
         fastgd.sgd_step(X[0], 0.0, theta, lr)
         return fastgd.sgd_epoch(X, y, theta, lr, order=order, sample_weight=w)
 
-    good = {"X": np.ones((3, 2)), "y": np.ones(3), "theta": np.zeros(3), "w": np.ones(3), "lr": 0.0, "order": np.arange(3)}
+    good = {
+        "X": np.ones((3, 2)),
+        "y": np.ones(3),
+        "theta": np.zeros(3),
+        "w": np.ones(3),
+        "lr": 0.0,
+        "order": np.arange(3),
+    }
     for change, message in [
         ({"theta": np.zeros(9)}, "theta must have one value for each feature"),
         ({"X": np.ones((3, 0))}, "x is empty"),

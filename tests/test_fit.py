@@ -49,9 +49,31 @@ def test_a_given_step_makes_the_kernels_iterates_on_scaled_features(rng, loss, s
     for epoch in range(4):
         fastgd.batch_step(Z, y, batch, 0.02, loss=loss, sample_weight=w)
         weights = None if w is None else w / w.mean()
-        fastgd.sgd_epoch(Z, y, stochastic, 0.01 / (1 + epoch), rng=generator, batch_size=7, loss=loss, sample_weight=weights)
-    for solver, theta in [(Batch(0.02), batch), (SGD(lambda epoch: 0.01 / (1 + epoch), 7, rng=5), stochastic)]:
-        model = fit(X, y, solver=solver, loss=loss, sample_weight=w, scaling=scaling, intercept=intercept, max_iter=4, tol=0)
+        fastgd.sgd_epoch(
+            Z,
+            y,
+            stochastic,
+            0.01 / (1 + epoch),
+            rng=generator,
+            batch_size=7,
+            loss=loss,
+            sample_weight=weights,
+        )
+    for solver, theta in [
+        (Batch(0.02), batch),
+        (SGD(lambda epoch: 0.01 / (1 + epoch), 7, rng=5), stochastic),
+    ]:
+        model = fit(
+            X,
+            y,
+            solver=solver,
+            loss=loss,
+            sample_weight=w,
+            scaling=scaling,
+            intercept=intercept,
+            max_iter=4,
+            tol=0,
+        )
         assert (model.n_iter, model.status) == (4, "max_iter")
         close(model.predict(X), fastgd.predict(Z, theta))
 
@@ -82,7 +104,10 @@ def test_divergence_is_loud_and_names_a_step_that_works(solver):
     close(first, np.mean((3 * LINE + 7) ** 2) / 2)
     assert not last <= 100 * first
     step = float(re.search(r"lr=(\S+) would work", str(caught.value))[1])
-    assert fit(LINE, 3 * LINE + 7, solver=type(solver)(step), scaling=None, max_iter=50, tol=0).cost < first / 1e4
+    assert (
+        fit(LINE, 3 * LINE + 7, solver=type(solver)(step), scaling=None, max_iter=50, tol=0).cost
+        < first / 1e4
+    )
 
 
 @pytest.mark.parametrize("x", [1.7e9 + 60 * np.arange(1000.0), 1.7e12 + np.arange(1000.0)])
@@ -163,7 +188,10 @@ def test_one_far_row_does_not_hide_the_rest(rng):
 def test_scaling_changes_the_path_and_not_the_problem(rng, penalty, scaling):
     X, y = regression(rng, n=3)
     X = X / [0.1, 2, 50]
-    model, expected = fit(X, y, solver="batch", scaling=scaling, tol=1e-13, max_iter=10**5, **penalty), fit(X, y, **penalty)
+    model, expected = (
+        fit(X, y, solver="batch", scaling=scaling, tol=1e-13, max_iter=10**5, **penalty),
+        fit(X, y, **penalty),
+    )
     close(model.theta, expected.theta, 1e-4)
     np.testing.assert_array_equal(model.coef == 0, expected.coef == 0)
 
@@ -191,7 +219,10 @@ def test_weights_shape_the_scaling(rng):
     X[0] *= 1000
     for scaling in SCALINGS:
         options = {"solver": Batch(0.01), "scaling": scaling, "max_iter": 5, "tol": 0}
-        close(fit(X, y, sample_weight=w, **options).theta, fit(np.repeat(X, w, axis=0), np.repeat(y, w), **options).theta)
+        close(
+            fit(X, y, sample_weight=w, **options).theta,
+            fit(np.repeat(X, w, axis=0), np.repeat(y, w), **options).theta,
+        )
 
 
 @each_solver
@@ -296,7 +327,8 @@ def test_bad_options_are_named(options, error, message):
 
 
 @pytest.mark.parametrize(
-    "make", [lambda: Batch(-1), lambda: Batch(reduction="max"), lambda: Batch(atol=-1), lambda: SGD(batch_size=0)]
+    "make",
+    [lambda: Batch(-1), lambda: Batch(reduction="max"), lambda: Batch(atol=-1), lambda: SGD(batch_size=0)],
 )
 def test_solvers_check_their_options(make):
     with pytest.raises(ValueError, match="must be"):

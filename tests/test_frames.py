@@ -11,7 +11,11 @@ import fastgd
 
 from .helpers import close
 
-COLUMNS = {"dep_delay": [1.5, -2.0, 7.25, 0.0, 3.0, 9.5], "stops": [0, 1, 2, 1, 0, 3], "^late$": [True, False] * 3}
+COLUMNS = {
+    "dep_delay": [1.5, -2.0, 7.25, 0.0, 3.0, 9.5],
+    "stops": [0, 1, 2, 1, 0, 3],
+    "^late$": [True, False] * 3,
+}
 PLAIN, Y = np.array(list(COLUMNS.values()), float).T, np.array([1.0, 4, 2, 8, 5, 7])
 MAKERS = {
     "pandas": pd.DataFrame,
@@ -33,7 +37,7 @@ def test_names_are_kept_and_matched(make):
     for other in (shuffled, make({"note": list("abcdef")} | COLUMNS), PLAIN):
         close(model.predict(other), expected.predict(PLAIN))
     close(fastgd.fit_scaler(frame).transform(shuffled), fastgd.fit_scaler(PLAIN).transform(PLAIN))
-    with pytest.raises(ValueError, match="lacks the columns.*'stops'"):
+    with pytest.raises(ValueError, match=r"lacks the columns.*'stops'"):
         model.predict(make({"dep_delay": [1.0]}))
 
     first, second = fastgd.Moments().update(frame, Y), fastgd.Moments().update(shuffled, Y)

@@ -123,7 +123,9 @@ def assert_refused(function, arguments, error, message):
 @pytest.mark.parametrize("name", ["cost", "gradient", "cost_and_gradient", "batch_step", "sgd_epoch"])
 def test_bad_data_is_named(name, change, error, message):
     rate = {"lr": 0.1} if name in ("batch_step", "sgd_epoch") else {}
-    assert_refused(getattr(fastgd, name), {"X": X, "y": Y, "theta": np.ones(3)} | rate | change, error, message)
+    assert_refused(
+        getattr(fastgd, name), {"X": X, "y": Y, "theta": np.ones(3)} | rate | change, error, message
+    )
 
 
 @pytest.mark.parametrize(("change", "error", "message"), UPDATE_FAULTS)
@@ -141,14 +143,24 @@ def test_every_update_finds_what_is_not_finite(rng, loss, bad, lr, n):
     A, y, w, theta = random_problem(rng, 30, n)
     common, word = {"theta": theta, "lr": lr, "loss": loss}, "NaN" if np.isnan(bad) else bad
     for weights in (None, w):  # row 23 has weight 0
-        for function, extra in [(fastgd.batch_step, {}), (fastgd.sgd_epoch, {}), (fastgd.sgd_epoch, {"batch_size": 4})]:
+        for function, extra in [
+            (fastgd.batch_step, {}),
+            (fastgd.sgd_epoch, {}),
+            (fastgd.sgd_epoch, {"batch_size": 4}),
+        ]:
             arguments = common | extra | {"X": A, "y": y, "sample_weight": weights}
             where = f"X column {n - 1} has {word} in row 23"
             assert_refused(function, arguments | {"X": _with(A, (23, -1), bad)}, ValueError, where)
-            assert_refused(function, arguments | {"y": _with(y, 23, bad)}, ValueError, f"^y .*{word} in row 23")
-    assert_refused(fastgd.sgd_step, common | {"x": _with(A[0], -1, bad), "y": 1.0}, ValueError, f"x has {word}")
+            assert_refused(
+                function, arguments | {"y": _with(y, 23, bad)}, ValueError, f"^y .*{word} in row 23"
+            )
+    assert_refused(
+        fastgd.sgd_step, common | {"x": _with(A[0], -1, bad), "y": 1.0}, ValueError, f"x has {word}"
+    )
     assert_refused(fastgd.sgd_step, common | {"x": A[0], "y": bad}, ValueError, f"y has {word}")
-    assert_refused(fastgd.sgd_step, common | {"x": A[0], "y": 1.0, "weight": bad}, ValueError, f"weight has {word}")
+    assert_refused(
+        fastgd.sgd_step, common | {"x": A[0], "y": 1.0, "weight": bad}, ValueError, f"weight has {word}"
+    )
 
 
 STEP = {"x": X[0], "y": 1.0, "theta": np.ones(3), "lr": 0.1}
@@ -194,7 +206,12 @@ PLAIN = {"X": X, "y": Y, "theta": np.ones(3)}
         ("lms_filter", FILTER | {"history": np.ones(2, int)}, TypeError, "history is updated in place"),
         ("lms_filter", FILTER | {"taps": np.ones(0)}, ValueError, "taps is empty"),
         ("lms_filter", FILTER | {"signal": _with(Y, 2, np.nan)}, ValueError, "signal has NaN in position 2"),
-        ("lms_filter", FILTER | {"desired": _with(Y, 2, np.inf)}, ValueError, "desired has inf in position 2"),
+        (
+            "lms_filter",
+            FILTER | {"desired": _with(Y, 2, np.inf)},
+            ValueError,
+            "desired has inf in position 2",
+        ),
         ("lms_filter", FILTER | {"history": _with([0, 0], 0, np.nan)}, ValueError, "history has NaN"),
         ("lms_filter", FILTER | {"lr": 1e200}, DivergenceError, "smaller lr"),
         ("set_num_threads", {"k": 0}, ValueError, "from 1 to"),
@@ -220,9 +237,11 @@ def _mapped(folder, X):
 @pytest.mark.parametrize("form", ["float32", "columns", "strided", "mapped"])
 def test_X_is_never_copied(rng, tmp_path, form):
     A, y = rng.random((100_000, 160), np.float32 if form == "float32" else float), rng.random(100_000)
-    A = {"columns": np.asfortranarray, "strided": lambda A: A[:, ::2], "mapped": lambda A: _mapped(tmp_path, A)}.get(
-        form, np.asarray
-    )(A)
+    A = {
+        "columns": np.asfortranarray,
+        "strided": lambda A: A[:, ::2],
+        "mapped": lambda A: _mapped(tmp_path, A),
+    }.get(form, np.asarray)(A)
 
     def work(A, y):
         theta = np.zeros(A.shape[1] + 1)

@@ -95,7 +95,10 @@ def test_any_shape_agrees_and_no_input_changes(m, n, layout, objective, batch_si
     X, y, w, theta = random_problem(np.random.default_rng(seed), m, n)
     inputs = LAYOUTS[layout](X), y.copy(), w.copy(), theta.copy()
     options = objectives(inputs[2])[objective]
-    close(fastgd.gradient(inputs[0], inputs[1], inputs[3], **options), reference.gradient(X, y, theta, **options))
+    close(
+        fastgd.gradient(inputs[0], inputs[1], inputs[3], **options),
+        reference.gradient(X, y, theta, **options),
+    )
     options |= {"order": fastgd.draw_order(m, rng=seed)[:100], "batch_size": batch_size}
     ours, theirs = theta.copy(), theta.copy()
     fastgd.sgd_epoch(inputs[0], inputs[1], ours, 0.1 / n, **options)
@@ -116,7 +119,9 @@ def test_twins_have_one_signature(name):
 @pytest.mark.parametrize("options", objectives(np.linspace(0, 2, 30)))
 def test_gradient_matches_central_differences(rng, options):
     X, y, _, theta = random_problem(rng, 30, 4)
-    ups, downs = ([fastgd.cost(X, y, theta + d, **options) for d in sign * 1e-6 * np.eye(5)] for sign in (1, -1))
+    ups, downs = (
+        [fastgd.cost(X, y, theta + d, **options) for d in sign * 1e-6 * np.eye(5)] for sign in (1, -1)
+    )
     close(fastgd.gradient(X, y, theta, **options), np.subtract(ups, downs) / 2e-6, 1e-8)
 
 
@@ -178,11 +183,15 @@ def test_layouts_and_flags_share_one_signature(rng):
     def run(A, b, weights):
         for loss in LOSSES:
             fastgd.cost(A, b, theta, loss=loss, sample_weight=weights)
-            fastgd.sgd_epoch(A, b, theta, 0, loss=loss, sample_weight=weights, order=np.arange(3, dtype=np.int8))
+            fastgd.sgd_epoch(
+                A, b, theta, 0, loss=loss, sample_weight=weights, order=np.arange(3, dtype=np.int8)
+            )
         return len(gradient_kernels.add_sums.signatures), len(sgd_kernels.row_epoch.signatures)
 
     counts = run(X, y, None)
-    for layout, b, weights in itertools.product(LAYOUTS.values(), [strided(y), y > 0.5, y[:, None]], [None, w > 1]):
+    for layout, b, weights in itertools.product(
+        LAYOUTS.values(), [strided(y), y > 0.5, y[:, None]], [None, w > 1]
+    ):
         assert run(layout(X), b, weights) == counts
 
 
@@ -210,7 +219,10 @@ def test_a_stream_in_blocks_gives_the_result_of_one_call(rng, size):
     whole, taps, history = np.zeros(3), np.zeros(3), np.zeros(2)
     expected, _ = fastgd.lms_filter(signal, desired, whole, 0.1, normalized=True, eps=0.01)
     blocks = [slice(0), *(slice(start, start + size) for start in range(0, 2500, size))]
-    found = [fastgd.lms_filter(signal[b], desired[b], taps, 0.1, normalized=True, eps=0.01, history=history)[0] for b in blocks]
+    found = [
+        fastgd.lms_filter(signal[b], desired[b], taps, 0.1, normalized=True, eps=0.01, history=history)[0]
+        for b in blocks
+    ]
     np.testing.assert_array_equal(np.concatenate(found), expected)
     np.testing.assert_array_equal(taps, whole)
     close(taps, [0.5, -0.3, 0.1])

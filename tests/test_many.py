@@ -33,12 +33,17 @@ def test_each_row_is_what_fit_gives(rng, m, n, options, dtype):
 def test_awkward_problems_reach_the_cost_of_fit(seed):
     case = draw(seed, smooth=True)
     case.loss, options = "squared", {"l2": case.l2, "sample_weight": case.w, "intercept": case.intercept}
-    fits, one = fit_many(case.X, case.y, groups=np.zeros(len(case.y)), **options), fit(case.X, case.y, tol=0, **options)
+    fits, one = (
+        fit_many(case.X, case.y, groups=np.zeros(len(case.y)), **options),
+        fit(case.X, case.y, tol=0, **options),
+    )
     gap = case.cost(fits.intercept[0], fits.coef[0]) - case.cost(one.intercept, one.coef)
     assert gap <= 1e-8 * case.baseline() + 1e-28 * case.y.max() ** 2
 
 
-@pytest.mark.parametrize("labels", [[30, -1, 7], ["b", "a", "c"], np.array(["2013", "2011", "2012"], "M8[Y]")])
+@pytest.mark.parametrize(
+    "labels", [[30, -1, 7], ["b", "a", "c"], np.array(["2013", "2011", "2012"], "M8[Y]")]
+)
 @pytest.mark.parametrize("wrap", [np.asarray, pd.Series])
 def test_groups_in_any_order(rng, labels, wrap):
     X, y, groups = rng.normal(size=(90, 2)), rng.normal(size=90), rng.choice(labels, 90)

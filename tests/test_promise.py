@@ -81,7 +81,9 @@ def ordinary(name):
     return X, y, y == 1 if y.max() < 10 else y > np.median(y)
 
 
-@pytest.mark.parametrize("name", ["flights", "diabetes", "iris", "wine", "breast_cancer", "digits", "linnerud"])
+@pytest.mark.parametrize(
+    "name", ["flights", "diabetes", "iris", "wine", "breast_cancer", "digits", "linnerud"]
+)
 @pytest.mark.parametrize("solver", ["auto", SGD(rng=0)])
 def test_ordinary_data_converges_with_the_defaults(name, solver):
     X, y, label = ordinary(name)
@@ -100,7 +102,11 @@ def test_agreement_with_scikit_learn_and_scipy(rng, solver):
         (linear_model.Ridge(3.0), y, {"l2": 3 / w.sum()}),
         (linear_model.ElasticNet(0.4, l1_ratio=0.75, **tight), y, {"l1": 0.3, "l2": 0.1}),
         (linear_model.Lasso(0.2, positive=True, **tight), y, {"l1": 0.2, "positive": True}),
-        (linear_model.LogisticRegression(C=0.5, solver="newton-cholesky", **tight), label, {"loss": "logistic", "l2": 2 / w.sum()}),
+        (
+            linear_model.LogisticRegression(C=0.5, solver="newton-cholesky", **tight),
+            label,
+            {"loss": "logistic", "l2": 2 / w.sum()},
+        ),
     ]:
         model = fit(X, b, solver=solver, sample_weight=w, **tight, **options)
         peer.fit(X, b, sample_weight=w)

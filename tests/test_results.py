@@ -43,7 +43,13 @@ def test_plots_overlay(rng):
 
 @pytest.mark.parametrize(
     ("wanted", "terminal", "delay", "shown"),
-    [(True, False, 99, True), (False, True, 0, False), (None, True, 0, True), (None, True, 99, False), (None, False, 0, False)],
+    [
+        (True, False, 99, True),
+        (False, True, 0, False),
+        (None, True, 0, True),
+        (None, True, 99, False),
+        (None, False, 0, False),
+    ],
 )
 def test_the_bar(rng, capsys, monkeypatch, wanted, terminal, delay, shown):
     monkeypatch.setattr(progress, "DELAY", delay)
@@ -70,7 +76,11 @@ def test_predict_checks_its_input(rng):
 def test_only_the_documented_attributes_are_public(rng):
     X, y = regression(rng)
     for value, names in [
-        (fit(X, y), "coef converged cost cost_history feature_names intercept n_iter plot predict predict_proba status theta"),
+        (
+            fit(X, y),
+            "coef converged cost cost_history feature_names intercept n_iter plot predict predict_proba "
+            "status theta",
+        ),
         (fastgd.fit_many(X[None], y[None]), "coef cost groups intercept theta"),
         (fastgd.fit_scaler(X), "inverse_transform method scale scale_theta shift transform unscale_theta"),
         (fastgd.Moments(), "n_features n_rows update"),

@@ -90,13 +90,17 @@ def test_an_edit_to_a_callee_or_a_damaged_file_recompiles(tmp_path, install):
         path.write_bytes(path.read_bytes()[:-100])
     assert [step(), step()] == ["[1. 1. 2.] 4.0 0", "[1. 1. 2.] 4.0 1"]
     losses = install / "losses.py"
-    losses.write_text(losses.read_text().replace("min(abs(residual), delta)", "min(abs(residual), 2 * delta)"))
+    losses.write_text(
+        losses.read_text().replace("min(abs(residual), delta)", "min(abs(residual), 2 * delta)")
+    )
     assert step() == "[2. 2. 4.] 8.0 0"
     assert not any(path.exists() for path in files)
 
 
 def test_eight_processes_compile_different_signatures_at_once(tmp_path):
-    cases = [(x, theta, loss) for x in ("f8", "f4") for theta in ("f8", "f4") for loss in ("Huber", "squared")]
+    cases = [
+        (x, theta, loss) for x in ("f8", "f4") for theta in ("f8", "f4") for loss in ("Huber", "squared")
+    ]
     expected = ["[1. 1. 2.] 4.0", "[4. 4. 8.] 16.0"] * 4
     for _ in range(2):
         processes = [start_python(STEP, *case, NUMBA_CACHE_DIR=str(tmp_path)) for case in cases]
@@ -139,7 +143,8 @@ def test_a_million_calls_leak_nothing():
         bad, order = X * np.nan, np.array([9])
         cheap = [lambda: fastgd.sgd_step(X[0], 1.0, theta, 0.1), lambda: fastgd.gradient(X, y, theta),
                  lambda: fastgd.batch_step(X, y, theta, 0.1), lambda: fastgd.sgd_step(y, 1.0, theta, 0.1)]
-        dear = [lambda: fastgd.batch_step(bad, y, theta, 0.1), lambda: fastgd.sgd_epoch(X, y, theta, 0.1, rng=rng),
+        dear = [lambda: fastgd.batch_step(bad, y, theta, 0.1),
+                lambda: fastgd.sgd_epoch(X, y, theta, 0.1, rng=rng),
                 lambda: fastgd.sgd_epoch(X, y, theta, 0.1, order=order), lambda: fastgd.predict(X, theta),
                 lambda: fastgd.lms_filter(y, y, theta, 1e300)]
         def held(rounds):
@@ -162,8 +167,8 @@ def test_importing_compiles_nothing_and_changes_nothing(tmp_path):
         from numba.core import event
         def state():
             config = {name: value for name, value in vars(numba.config).items() if name.isupper()}
-            return (threading.enumerate(), np.geterr(), np.get_printoptions(), np.random.get_state()[1].tolist(),
-                    config, dict(os.environ), list(warnings.filters))
+            return (threading.enumerate(), np.geterr(), np.get_printoptions(), config,
+                    np.random.get_state()[1].tolist(), dict(os.environ), list(warnings.filters))
         before = state()
         with event.install_recorder("numba:compile") as compiles:
             import fastgd
@@ -179,7 +184,11 @@ def test_importing_compiles_nothing_and_changes_nothing(tmp_path):
     [
         ("sklearn", "import fastgd.sklearn", "sklearn"),
         ("matplotlib", "fastgd.fit([1, 2, 4], [1, 3, 2]).plot()", "plot"),
-        ("numba_cuda", "fastgd.cost(type('Tensor', (), {'__cuda_array_interface__': {}})(), [1], [1])", "cuda"),
+        (
+            "numba_cuda",
+            "fastgd.cost(type('Tensor', (), {'__cuda_array_interface__': {}})(), [1], [1])",
+            "cuda",
+        ),
     ],
 )
 def test_a_missing_extra_gives_the_install_line(module, use, extra):

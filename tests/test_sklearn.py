@@ -30,7 +30,11 @@ def test_estimator_checks(estimator, check):
 
 def test_pipelines_and_searches():
     X, y = datasets.load_diabetes(return_X_y=True)
-    grid = {"gdregressor__l2": [1e-4, 10], "gdregressor__loss": ["squared", "huber"], "gdregressor__delta": [50]}
+    grid = {
+        "gdregressor__l2": [1e-4, 10],
+        "gdregressor__loss": ["squared", "huber"],
+        "gdregressor__delta": [50],
+    }
     search = GridSearchCV(make_pipeline(PolynomialFeatures(), GDRegressor()), grid, n_jobs=2, cv=3).fit(X, y)
     assert search.best_params_["gdregressor__l2"] == 1e-4
     close(cross_val_score(GDRegressor(), X, y), cross_val_score(linear_model.LinearRegression(), X, y))
@@ -39,8 +43,20 @@ def test_pipelines_and_searches():
 def test_parameters_reach_fit(rng):
     X, y = regression(rng)
     common = {"l2": 0.1, "scaling": "range", "max_iter": 3, "tol": 0}
-    model = GDRegressor(solver="sgd", loss="huber", delta=2, lr=0.01, batch_size=4, sampling="replace", random_state=3, fit_intercept=False, **common)
-    expected = fastgd.fit(X, y, solver=fastgd.SGD(0.01, 4, "replace", 3), loss=fastgd.Huber(2), intercept=False, **common)
+    model = GDRegressor(
+        solver="sgd",
+        loss="huber",
+        delta=2,
+        lr=0.01,
+        batch_size=4,
+        sampling="replace",
+        random_state=3,
+        fit_intercept=False,
+        **common,
+    )
+    expected = fastgd.fit(
+        X, y, solver=fastgd.SGD(0.01, 4, "replace", 3), loss=fastgd.Huber(2), intercept=False, **common
+    )
     close(model.fit(pd.DataFrame(X), y).coef_, expected.coef)
     assert (model.n_iter_, model.intercept_) == (3, 0)
     for wrong in [GDRegressor(loss="logistic"), GDRegressor(solver="adam"), GDRegressor(l2=-1)]:
@@ -61,7 +77,10 @@ def test_more_than_two_classes_are_one_against_the_rest():
 def test_partial_fit_is_exact_for_least_squares(rng, options):
     X, y = regression(rng, 120)
     whole = GDRegressor(**options).fit(X, y)
-    for model in (feed(GDRegressor(**options), 1, X, y), feed(GDRegressor(**options).fit(X[:50], y[:50]), 7, X[50:], y[50:])):
+    for model in (
+        feed(GDRegressor(**options), 1, X, y),
+        feed(GDRegressor(**options).fit(X[:50], y[:50]), 7, X[50:], y[50:]),
+    ):
         close(np.r_[model.intercept_, model.coef_], np.r_[whole.intercept_, whole.coef_], 1e-10)
 
 
@@ -87,7 +106,9 @@ def test_a_given_step_continues_the_kernels_iterates(rng, convert):
     close(model.coef_, theta[1:])
 
 
-@pytest.mark.parametrize("options", [{}, {"solver": "sgd"}, {"solver": "sgd", "lr": 0.005}, {"loss": "huber"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"solver": "sgd"}, {"solver": "sgd", "lr": 0.005}, {"loss": "huber"}]
+)
 @pytest.mark.parametrize("flicker", [0, 1e-9])
 def test_a_flat_feature_starts_to_move(rng, options, flicker):
     X = rng.normal(size=(3000, 2))
@@ -99,7 +120,10 @@ def test_a_flat_feature_starts_to_move(rng, options, flicker):
 
 
 def test_partial_fit_is_absent_where_it_cannot_work_and_checks_classes():
-    assert [hasattr(model, "partial_fit") for model in (GDRegressor(l1=1), GDRegressor(l1=1, loss="huber"), GDClassifier(positive=True))] == [True, False, False]
+    assert [
+        hasattr(model, "partial_fit")
+        for model in (GDRegressor(l1=1), GDRegressor(l1=1, loss="huber"), GDClassifier(positive=True))
+    ] == [True, False, False]
     X = [[0.0], [1.0]]
     with pytest.raises(ValueError, match="classes must be passed"):
         GDClassifier().partial_fit(X, [0, 1])

@@ -19,7 +19,10 @@ def _wide_indices(X):
 
 def _repeated_and_unsorted(X):
     A = sp.csr_array(X)
-    rows = [np.r_[start:stop, stop - 1 : start - 1 : -1] for start, stop in zip(A.indptr, A.indptr[1:], strict=False)]
+    rows = [
+        np.r_[start:stop, stop - 1 : start - 1 : -1]
+        for start, stop in zip(A.indptr, A.indptr[1:], strict=False)
+    ]
     entries = np.concatenate(rows)
     return sp.csr_array((A.data[entries] / 2, A.indices[entries], 2 * A.indptr), shape=A.shape)
 
@@ -40,14 +43,20 @@ def test_kernels_give_the_dense_result(rng, convert, loss):
     X, y, w, theta = random_problem(rng, 150, 12)
     X = thinned(rng, X)
     A = convert(X)
-    for start, options in [(theta, {"loss": loss}), (theta[1:], {"loss": loss, "l2": 0.3, "sample_weight": w})]:
+    for start, options in [
+        (theta, {"loss": loss}),
+        (theta[1:], {"loss": loss, "l2": 0.3, "sample_weight": w}),
+    ]:
         close(fastgd.predict(A, start), reference.predict(X, start))
         close(fastgd.cost(A, y, start, **options), reference.cost(X, y, start, **options))
         close(fastgd.gradient(A, y, start, **options), reference.gradient(X, y, start, **options))
         for batch_size in (1, 7):
             ours, theirs = start.copy(), start.copy()
             options |= {"order": rng.integers(150, size=100), "batch_size": batch_size}
-            close(fastgd.sgd_epoch(A, y, ours, 0.05, **options), reference.sgd_epoch(X, y, theirs, 0.05, **options))
+            close(
+                fastgd.sgd_epoch(A, y, ours, 0.05, **options),
+                reference.sgd_epoch(X, y, theirs, 0.05, **options),
+            )
             close(ours, theirs)
 
 
@@ -125,7 +134,10 @@ def test_wide_data_is_never_made_dense(rng, solver):
 def test_damaged_indices_are_refused(convert, field, place, value):
     A = convert(np.ones((4, 3)))
     getattr(A, field)[place] = value
-    for call in (lambda: fastgd.sgd_epoch(A, np.ones(4), np.zeros(3), 0.1), lambda: fastgd.fit(A, np.ones(4))):
+    for call in (
+        lambda: fastgd.sgd_epoch(A, np.ones(4), np.zeros(3), 0.1),
+        lambda: fastgd.fit(A, np.ones(4)),
+    ):
         with pytest.raises(ValueError, match="damaged"):
             call()
 

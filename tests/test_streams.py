@@ -24,13 +24,22 @@ def test_moments_do_not_depend_on_the_chunking(rng, size):
     w, moments = rng.integers(3, size=1200), Moments()
     for chunk in pieces(size, X, y, w):
         assert moments.update(*chunk) is moments
-    for options in [{}, {"l2": 0.1}, {"l1": 0.1}, {"intercept": False}, {"solver": Batch(0.1), "scaling": "range"}]:
+    for options in [
+        {},
+        {"l2": 0.1},
+        {"l1": 0.1},
+        {"intercept": False},
+        {"solver": Batch(0.1), "scaling": "range"},
+    ]:
         close(fit(moments, **options).theta, fit(X, y, sample_weight=w, **options).theta, 1e-10)
 
 
 def test_moments_merge_without_changing_their_parts(rng):
     X, y = regression(rng)
-    first, second = Moments().update(X[:150], y[:150]), Moments().update(scipy.sparse.csr_array(X[150:]), y[150:])
+    first, second = (
+        Moments().update(X[:150], y[:150]),
+        Moments().update(scipy.sparse.csr_array(X[150:]), y[150:]),
+    )
     total = Moments() + first + second + Moments()
     assert (total.n_rows, total.n_features, first.n_rows, Moments().n_rows) == (400, 5, 150, 0)
     close(fit(total).theta, fit(X, y).theta)
@@ -73,8 +82,13 @@ def test_what_moments_cannot_do():
 def test_chunks_give_the_in_memory_answer(rng, loss, solver):
     X, y = regression(rng)
     y, w = targets(y, loss), rng.random(400)
-    options = {"solver": solver, "loss": loss, "l2": 0.01} | ({"max_iter": 3, "tol": 0} if getattr(solver, "lr", 0) else {})
-    model, expected = fit(Chunks(lambda: pieces(70, X, y, w)), **options), fit(X, y, sample_weight=w, **options)
+    options = {"solver": solver, "loss": loss, "l2": 0.01} | (
+        {"max_iter": 3, "tol": 0} if getattr(solver, "lr", 0) else {}
+    )
+    model, expected = (
+        fit(Chunks(lambda: pieces(70, X, y, w)), **options),
+        fit(X, y, sample_weight=w, **options),
+    )
     assert model.status == expected.status
     if solver == SGD(rng=0):
         assert abs(model.cost - expected.cost) <= 1e-3 * model.cost_history[0]
@@ -108,8 +122,16 @@ def test_bad_sources_are_named(rng):
         (lambda: [(X, label, 0 * y)], ValueError, "no rows with a weight"),
         (lambda: spent, ValueError, "400 rows on its first pass and 0 rows.*spent"),
         (lambda: [(X + rng.random(), label)], ValueError, "other values"),
-        (lambda: [(X, label), (X[:, :2], label)], ValueError, "chunk 1: X has 2 columns, but earlier chunks had 5"),
-        (lambda: [(X, label), (X, label), (X * np.nan, label)], ValueError, "chunk 2: X column 0 has NaN in row 0"),
+        (
+            lambda: [(X, label), (X[:, :2], label)],
+            ValueError,
+            "chunk 1: X has 2 columns, but earlier chunks had 5",
+        ),
+        (
+            lambda: [(X, label), (X, label), (X * np.nan, label)],
+            ValueError,
+            "chunk 2: X column 0 has NaN in row 0",
+        ),
         (lambda: [(X, label), (X, y)], ValueError, "chunk 1: y must be from 0 to 1"),
         (lambda: [X], TypeError, r"chunk 0: a chunk must be a tuple \(X, y\)"),
         (spent, TypeError, "read must be a function"),

@@ -23,7 +23,8 @@ _REAL = (numbers.Real, np.bool_, decimal.Decimal)
 
 def describe(value: object) -> str:
     if isinstance(value, np.ndarray):
-        return f"{'an' if value.flags.writeable else 'a read-only'} array of {value.dtype} with shape {value.shape}"
+        article = "an" if value.flags.writeable else "a read-only"
+        return f"{article} array of {value.dtype} with shape {value.shape}"
     text = repr(value)
     return text if len(text) <= 40 else f"a {type(value).__name__}"
 
@@ -159,7 +160,8 @@ def weight_column(values: Any) -> Array:
 def updatable(name: str, values: Any) -> Array:
     if not (isinstance(values, np.ndarray) and values.dtype in (FLOAT64, FLOAT32) and values.flags.writeable):
         raise TypeError(
-            f"{name} is updated in place, so it must be a writable float64 or float32 array; got {describe(values)}"
+            f"{name} is updated in place, so it must be a writable float64 or float32 array; got "
+            f"{describe(values)}"
         )
     return vector(name, values)
 

@@ -37,10 +37,10 @@ class CompiledRows(NamedTuple):
     n_features: int
 
 
-def twin(function: Callable[..., Any], inline: str = "never") -> Callable[[Function], Function]:
-    """LLVM optimises a kernel again at each level of call above it, which `inline="always"` spares."""
-    options = OPTIONS | {"forceinline": True, "_nrt": True}
-    return overload(function, prefer_literal=True, strict=False, inline=inline, jit_options=options)
+def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
+    return overload(
+        function, prefer_literal=True, strict=False, jit_options=OPTIONS | {"forceinline": True, "_nrt": True}
+    )
 
 
 def embeddable(body: Any = None) -> Callable[[Function], Function]:
@@ -272,7 +272,7 @@ def _sequential(source: Any) -> Any:
     return lambda source: source
 
 
-@twin(passes.pass_sums, inline="always")
+@twin(passes.pass_sums)
 def _pass_sums(source: Any, theta: Any, loss: Any, gradient: Any) -> Any:
     def pass_sums(source: Any, theta: Any, loss: Any, gradient: bool) -> Any:
         X, y, weights, m, n = source
@@ -288,12 +288,12 @@ def _pass_sums(source: Any, theta: Any, loss: Any, gradient: Any) -> Any:
     return pass_sums
 
 
-@twin(passes.pass_predict, inline="always")
+@twin(passes.pass_predict)
 def _pass_predict(rows: Any, theta: Any, out: Any) -> Any:
     return lambda rows, theta, out: predict_into(rows.X, matched(theta, rows.X), None, out)
 
 
-@twin(passes.pass_epoch, inline="always")
+@twin(passes.pass_epoch)
 def _pass_epoch(rows: Any, theta: Any, order: Any, loss: Any, lr: Any, keep: Any, batch_size: Any) -> Any:
     return lambda rows, theta, order, loss, lr, keep, batch_size: dense_epoch(
         rows.X, rows.y, rows.weights, order, theta, loss, lr, keep, None, None, batch_size

@@ -43,7 +43,7 @@ def lms_filter(
         assign(weights, updated)
         assign(past, samples[m:])
     else:
-        nan = failed(rate, None, "signal", heard, "desired", wanted, "taps", weights, "history", past)
+        nan: float = failed(rate, None, "signal", heard, "desired", wanted, "taps", weights, "history", past)
         output.fill(nan)
         error.fill(nan)
     return output, error

@@ -69,9 +69,7 @@ class Fit(Stored):
 
     def _check_width(self, shape: tuple[int, ...]) -> None:
         if (shape[1:] or (1,)) != self.coef.shape:
-            raise ValueError(
-                f"X must have shape (m, {len(self.coef)}); got {shape}. For one row, use X[None, :]"
-            )
+            raise ValueError(f"X must have shape (m, {len(self.coef)}); got {shape}")
 
     def predict(self, X: Any) -> Array:
         """h for each row. A dataframe's columns are matched by name."""
@@ -119,7 +117,8 @@ class Fit(Stored):
         )
         width = max(len(name) for name, _ in rows)
         lines = [
-            f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost {self.cost:.6g}",
+            f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost "
+            f"{self.cost:.6g}",
             *(f"  {name:<{width}}  {value: .6g}" for name, value in rows),
         ]
         return "\n".join(lines + [f"  ... and {n - shown:,} more"] * (n > shown))

@@ -65,6 +65,7 @@ def as_rows(
 ) -> Rows:
     """Data on the host, which may have no rows. `flat` lets 1-D X be one feature."""
     kind: type[Rows]
+    matrix: Any
     if type(X) is not np.ndarray and is_sparse(X):
         kind, matrix, found = SparseRows, _as_csr(X), None
     else:

@@ -14,6 +14,7 @@ class Stored:
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > FORMAT:
             raise ValueError(
-                f"this {type(self).__name__} was stored in format {state['format']} by a later fastgd; upgrade to open it"
+                f"this {type(self).__name__} was stored in format {state['format']} by a later fastgd; "
+                "upgrade to open it"
             )
         vars(self).update((name, value) for name, value in state.items() if name != "format")

@@ -36,7 +36,7 @@ def _statistics(X: Any, weights: Any, origin: Array) -> Array:
     out = cuda.device_array((5, max(1, min(m, MAX_BLOCKS * THREADS // n)), n))
     weighting = (X, False) if weights is None else (weights, True)
     kernels.column_statistics[MAX_BLOCKS, THREADS](X, *weighting, _by_column(X), cuda.to_device(origin), out)
-    merges = np.sum, np.sum, np.min, np.max, np.min
+    merges: tuple[Any, ...] = np.sum, np.sum, np.min, np.max, np.min
     with np.errstate(all="ignore"):
         return np.array([merge(part, axis=0) for merge, part in zip(merges, out.copy_to_host(), strict=True)])
 

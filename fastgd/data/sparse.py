@@ -29,6 +29,10 @@ class Csr(NamedTuple):
         return self.values.dtype
 
     @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.values, self.columns, self.starts
+
+    @property
     def entries(self) -> slice:
         return slice(self.starts[0], self.starts[-1])
 
@@ -36,6 +40,7 @@ class Csr(NamedTuple):
 class SparseRows(Rows):
     exact_moments = False
     max_narrow = 1024
+    X: Csr
     full: Array | None = None  # the columns with an entry in every row, if there are any
 
     def for_fitting(self) -> Self:
@@ -81,27 +86,28 @@ class SparseRows(Rows):
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         origin, rest = self._split(shift)
         folded = self._folded(theta, rest)
-        sparse.add_sums(*self.X[:3], self.n_features, self.y, self.weights, folded, origin, loss, sums)
+        sparse.add_sums(*self.X.arrays, self.n_features, self.y, self.weights, folded, origin, loss, sums)
         if shift is not None and len(sums) > GRADIENT + 1:
             sums[GRADIENT + 1 :] -= rest * sums[GRADIENT]
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         origin, rest = self._split(shift)
-        sparse.predict_into(*self.X[:3], self.n_features, self._folded(theta, rest), origin, out)
+        sparse.predict_into(*self.X.arrays, self.n_features, self._folded(theta, rest), origin, out)
 
     def _row(self, i: int) -> Array:
-        row, entries = np.zeros(self.n_features + 1), slice(*self.X.starts[i : i + 2])
+        row, entries = np.zeros(self.n_features + 1), slice(self.X.starts[i], self.X.starts[i + 1])
         row[self.X.columns[entries]], row[-1] = self.X.values[entries], self.y[i]
         return row
 
     def _summary(self, origin: Array, wide: bool) -> Summary:
         origin = origin * np.append(np.zeros(self.n_features) if self.full is None else self.full, 1)
         weights = self.weighted(np.ones(self.n_rows))
-        low, high = np.full((2, len(origin)), [[np.inf], [-np.inf]])
+        low, high = np.full(len(origin), np.inf), np.full(len(origin), -np.inf)
         counts, spreads = np.zeros(len(origin), np.int64), np.zeros((len(origin), 2))
-        sparse.add_spreads(*self.X[:3], self.weights, origin, low, high, counts, spreads)
+        sparse.add_spreads(*self.X.arrays, self.weights, origin, low, high, counts, spreads)
         has_zero = counts < np.count_nonzero(weights)
-        low, high = np.where(has_zero, np.minimum(low, 0), low), np.where(has_zero, np.maximum(high, 0), high)
+        np.minimum(low, 0, out=low, where=has_zero)
+        np.maximum(high, 0, out=high, where=has_zero)
 
         y, counted = self.y - origin[-1], self.y[weights > 0]
         spreads[-1] = (weights * y).sum(), (weights * y * y).sum()
@@ -142,9 +148,11 @@ class SparseRows(Rows):
         loss, lr, batch_size, keep, rate, shift = stepping
         origin, rest = self._split(shift)
         folded, decay = self._folded(theta, rest), keep[: self.n_features]
+        # Multiplying a shared factor in costs O(n), so it must fade no faster than in n steps.
+        shared = (decay == decay[0]).all() and decay[0] > sparse.FAINT ** (1 / self.n_features)
         total = sparse.epoch(
-            *self.X[:3], self.n_features, self.y, self.weights, order, folded, loss, lr,
-            None if (decay == 1).all() else decay, rate, origin, min(batch_size, len(order)),
+            *self.X.arrays, self.n_features, self.y, self.weights, order, folded, loss, lr,
+            decay[0] if shared else 1.0, None if shared else decay, rate, origin, min(batch_size, len(order)),
         )  # fmt: skip
         theta[:] = self._folded(folded, -rest)
         return total

@@ -55,7 +55,7 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
         delta: float,
         parts: Any,
     ) -> None:
-        """`model` has the coefficients and the shift as its rows, and the intercept at the end of the first."""
+        """The rows of `model` are the coefficients followed by the intercept, and the shift."""
         m, n = X.shape
         me = cuda.threadIdx.x
         row, lane = me // row_step % height, me // lane_step % lanes

@@ -64,7 +64,7 @@ def solve_many(
     origin, squares, noise, fitted = work[0], work[1], work[2], work[3]
     for p in range(len(theta)):
         first, last = starts[p], stops[p]
-        mass, heaviest = np.float64(last - first), rows[first]
+        mass, heaviest = float(last - first), rows[first]
         if weighted:
             mass = 0.0
             for k in range(first, last):
@@ -103,8 +103,8 @@ def solve_many(
                     for k in range(a):
                         spread += squares[k] * multiples[k, a] ** 2
                     if spread < UNDERFLOW:
-                        for i in range(length):
-                            sound &= columns[a, i] == 0
+                        for k in range(length):
+                            sound &= columns[a, k] == 0
                     doubt = noise[a] = floor**2 * spread + (rounding * origin[a]) ** 2 * mass
                     _regress(multiples, a, fitted)
                     for k in range(1, a):

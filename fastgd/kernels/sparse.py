@@ -5,6 +5,7 @@ which has an entry in every row, and it is 0 for the others.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,17 +17,18 @@ from .jit import Buffer, Input, Output, inline, kernel
 from .sgd import row_loss
 
 BLOCK = 128  # rows
+FAINT = 1e-50  # a shared factor is multiplied in before it can underflow
 AHEAD = 8  # visits
 
 
 @inline
-def _entries(starts: Buffer, i: int) -> range:
+def _entries(starts: Buffer, i: Any) -> range:
     # Unsigned numbers spare the test for a negative index.
     return range(np.uint64(starts[i]), np.uint64(starts[i + np.uint64(1)]))
 
 
 @inline
-def _entry(values: Buffer, columns: Buffer, k: int, origin: Buffer | None) -> tuple[int, float]:
+def _entry(values: Buffer, columns: Buffer, k: int, origin: Buffer | None) -> tuple[Any, Any]:
     j = np.uint64(columns[k])
     return j, np.float64(values[k]) if origin is None else values[k] - origin[j]
 
@@ -103,7 +105,7 @@ def _ask_for(entries: Buffer, start: int, stop: int) -> None:
 
 
 @inline
-def _catch_up(coef: Buffer, keep: Buffer, log_keep: Buffer, decayed: Buffer, j: int, steps: int) -> None:
+def _catch_up(coef: Buffer, keep: Buffer, log_keep: Buffer, decayed: Buffer, j: Any, steps: int) -> None:
     """Gives coefficient j the decay of the steps it has missed."""
     missed = steps - decayed[j]
     if missed == 1:
@@ -116,15 +118,19 @@ def _catch_up(coef: Buffer, keep: Buffer, log_keep: Buffer, decayed: Buffer, j: 
 @kernel
 def epoch(
     values: Buffer, columns: Buffer, starts: Buffer, n: int, y: Input, weights: Input, order: Input,
-    theta: Buffer, loss: Loss, lr: float, keep: Buffer | None, rate: Buffer | None,
+    theta: Buffer, loss: Loss, lr: float, decay: float, keep: Buffer | None, rate: Buffer | None,
     origin: Buffer | None, batch_size: int,
 ) -> float:  # fmt: skip
-    """The dense epoch's steps in O(non-zeros): a coefficient decays only when its column is met."""
+    """The dense epoch's steps in O(non-zeros).
+
+    A `decay` that all coefficients share is kept as one factor. By `keep`, which is slower, each
+    coefficient catches up with its own when its column is met.
+    """
     intercept, coef = split(theta, n)
     slopes, last = np.empty(batch_size), len(order) - 1
     if keep is not None:
         log_keep, decayed = np.log(np.abs(keep)), np.zeros(n, np.int64)
-    total, steps = 0.0, 0
+    total, steps, scale = 0.0, 0, 1.0
     for start in range(0, len(order), batch_size):
         stop = min(start + batch_size, len(order))
         for visit in range(start, stop):
@@ -140,18 +146,22 @@ def epoch(
             if keep is not None:
                 for k in _entries(starts, i):
                     _catch_up(coef, keep, log_keep, decayed, np.uint64(columns[k]), steps)
-            h = intercept + _dot(values, columns, starts, i, origin, coef)
+            h = intercept + scale * _dot(values, columns, starts, i, origin, coef)
             value, slopes[visit - start] = row_loss(loss, h, y, weights, i)
             total += value
-        steps += 1
+        steps, scale = steps + 1, scale * decay
         for visit in range(start, stop):
             i, step = order[visit], -lr / (stop - start) * slopes[visit - start]
             if keep is not None:
                 for k in _entries(starts, i):
                     _catch_up(coef, keep, log_keep, decayed, np.uint64(columns[k]), steps)
-            _add_row(values, columns, starts, i, origin, step, rate, coef)
+            _add_row(values, columns, starts, i, origin, step / scale, rate, coef)
             intercept += step
         intercept *= len(theta) - n
+        if scale < FAINT or stop == len(order):
+            for j in range(n):
+                coef[j] *= scale
+            scale = 1.0
     if keep is not None:
         for j in range(n):
             _catch_up(coef, keep, log_keep, decayed, j, steps)

@@ -99,6 +99,7 @@ class Descent:
             raise DivergenceError(
                 f"the step of {lr:g} is too large: the cost went from {self.factor * first_cost:.6g} to "
                 # A tenth is taken off, so that the step is still safe as printed.
-                f"{self.factor * cost:.6g}. lr={0.9 * safe_step():.2g} would work, and lr=None picks a step itself",
+                f"{self.factor * cost:.6g}. lr={0.9 * safe_step():.2g} would work, and lr=None picks a "
+                "step itself",
                 [self.factor * cost],
             )

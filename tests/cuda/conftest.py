@@ -30,7 +30,9 @@ def to_device(monkeypatch, waits):
 
     # The simulator lacks the array interface and streams, and has a Python thread for each of the GPU's.
     def view(interface, owner, sync):
-        return cuda.to_device(np.asarray(type("Host", (), {"__array_interface__": interface, "owner": owner})()))
+        return cuda.to_device(
+            np.asarray(type("Host", (), {"__array_interface__": interface, "owner": owner})())
+        )
 
     def stream(handle):
         return type("Stream", (), {"synchronize": lambda self: waits.append(handle)})()

@@ -15,7 +15,11 @@ from .conftest import Simulated
 def test_kernels_against_the_reference(rng, to_device, order, dtype):
     for turn, (m, n) in enumerate(itertools.product([1, 9, 21], [1, 2, 3, 8, 19])):
         X, y, w, theta = random_problem(rng, m, n, dtype, intercept=turn % 4 > 0)
-        options = {"loss": LOSSES[turn % 3 - turn // 9], "l2": 0.1, "reduction": "sum" if turn % 5 else "mean"}
+        options = {
+            "loss": LOSSES[turn % 3 - turn // 9],
+            "l2": 0.1,
+            "reduction": "sum" if turn % 5 else "mean",
+        }
         w = w if turn % 2 else None
         J, slope = reference.cost_and_gradient(X, y, theta, sample_weight=w, **options)
         A, b = to_device(np.asarray(X, order=order)), to_device(y)
@@ -37,8 +41,11 @@ def test_steps_and_other_dtypes(rng, to_device):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_fit(rng, to_device, loss):
     X, y = regression(rng, 16, 2)
-    X, y, w = np.c_[X + [1.7e9, 0], np.full(16, 0.1)], targets(y, loss), np.arange(16) % 4.0
-    for options, tol in [({"l2": 0.01}, 1e-4), ({"solver": Batch(0.1), "scaling": "mean_range", "max_iter": 3, "tol": 0}, 1e-9)]:
+    X, y, w = np.c_[np.add(X, [1.7e9, 0]), np.full(16, 0.1)], targets(y, loss), np.arange(16) % 4.0
+    for options, tol in [
+        ({"l2": 0.01}, 1e-4),
+        ({"solver": Batch(0.1), "scaling": "mean_range", "max_iter": 3, "tol": 0}, 1e-9),
+    ]:
         model = fastgd.fit(to_device(X), to_device(y), loss=loss, sample_weight=to_device(w), **options)
         expected = fastgd.fit(X, y, loss=loss, sample_weight=w, **options)
         assert model.status == expected.status

@@ -8,7 +8,7 @@ pytest.importorskip("numba_cuda")
 
 
 def test_in_the_simulator():
-    code = "import sys, pytest; sys.exit(pytest.main(['-q', '-p', 'no:cacheprovider', 'tests/cuda/test_device.py']))"
+    code = "import sys, pytest; sys.exit(pytest.main(['-q', 'tests/cuda/test_device.py']))"
     summary = run_python(code, cwd=ROOT, NUMBA_ENABLE_CUDASIM="1").splitlines()[-1]
     assert "passed" in summary
     assert "skipped" not in summary
@@ -28,7 +28,8 @@ def ptx(kernel, *signature):
 
 
 @pytest.mark.parametrize(
-    ("n", "dtype", "order"), [(1, "f4", "C"), (8, "f8", "C"), (100, "f4", "F"), (1000, "f8", "F"), (1000, "f4", "C")]
+    ("n", "dtype", "order"),
+    [(1, "f4", "C"), (8, "f8", "C"), (100, "f4", "F"), (1000, "f8", "F"), (1000, "f4", "C")],
 )
 def test_the_fused_kernel_compiles_and_holds_its_row_in_registers(n, dtype, order):
     from fastgd.data.cuda import THREADS, tiling
@@ -36,7 +37,18 @@ def test_the_fused_kernel_compiles_and_holds_its_row_in_registers(n, dtype, orde
 
     X, doubles, real = np.empty((2, n), dtype, order), array(numba.float64), numba.float64
     kernel = sums_kernel(THREADS, *tiling(X), order == "F" or n == 1)
-    text = ptx(kernel, numba.typeof(X), array(numba.typeof(X).dtype), doubles, numba.boolean, real, doubles, numba.int64, real, doubles)
+    text = ptx(
+        kernel,
+        numba.typeof(X),
+        array(numba.typeof(X).dtype),
+        doubles,
+        numba.boolean,
+        real,
+        doubles,
+        numba.int64,
+        real,
+        doubles,
+    )
     assert "st.local" not in text
 
 
@@ -46,4 +58,12 @@ def test_the_other_kernels_compile():
     real, flag = numba.float64, numba.boolean
     ptx(add_parts, array(real), array(real, 1))
     for dtype in (numba.float32, numba.float64, numba.boolean):
-        ptx(column_statistics, array(dtype, layout="A"), array(dtype), flag, flag, array(real, 1), array(real, 3))
+        ptx(
+            column_statistics,
+            array(dtype, layout="A"),
+            array(dtype),
+            flag,
+            flag,
+            array(real, 1),
+            array(real, 3),
+        )

@@ -1,0 +1,80 @@
+"""Whole fits: throughput, memory, the cost reached, and start-up."""
+
+import tempfile
+
+from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+
+import fastgd
+
+from . import common
+from .kernels import _Throughput
+
+
+class Fit(_Throughput):
+    params = ("auto", "batch", "1000 batch steps", "sgd", "logistic", "lasso", "fit_many")
+    param_names = ("route",)
+
+    def setup(self, route: str) -> None:
+        X, y, _ = common.dense(32, 33 * 200_000)
+        self.rows, self.size = len(y), X.nbytes + y.nbytes
+        self.run = {
+            "auto": lambda: fastgd.fit(X, y),
+            "batch": lambda: fastgd.fit(X, y, solver="batch"),
+            "1000 batch steps": lambda: fastgd.fit(X, y, solver=fastgd.Batch(0.001), tol=0, max_iter=1000),
+            "sgd": lambda: fastgd.fit(X, y, solver=fastgd.SGD(rng=0)),
+            "logistic": lambda: fastgd.fit(X, y > 0, loss="logistic", l2=1e-4),
+            "lasso": lambda: fastgd.fit(X, y, l1=0.05),
+            "fit_many": lambda: fastgd.fit_many(X.reshape(-1, 100, 32), y.reshape(-1, 100)),
+        }[route]
+        self.run()
+
+    def track_cost(self, route: str) -> float:
+        cost = self.run().cost
+        return cost.mean() if route == "fit_many" else cost
+
+
+class FitRatios:
+    params = ("LinearRegression", "Ridge", "Lasso", "LogisticRegression")
+    param_names = ("peer",)
+    timeout = 180
+    unit = "ratio"
+
+    def track_times_peer(self, peer: str) -> float:
+        X, y, _ = common.dense(32)
+        model, y, options = {
+            "LinearRegression": (LinearRegression(), y, {}),
+            "Ridge": (Ridge(solver="cholesky"), y, {"l2": 1 / len(y)}),
+            "Lasso": (Lasso(0.05, precompute=True), y, {"l1": 0.05}),
+            "LogisticRegression": (
+                LogisticRegression(tol=1e-6),
+                y > 0,
+                {"loss": "logistic", "l2": 1 / len(y)},
+            ),
+        }[peer]
+        ours, theirs = common.fastest(
+            lambda: fastgd.fit(X, y, **options), lambda: model.fit(X, y), rounds=3, rest=0.15
+        )
+        return theirs / ours
+
+
+FIRST_FIT = "import fastgd, numpy; X = numpy.random.rand(1000, 5); fastgd.fit(X, X[:, 0] ** 2, solver='sgd')"
+
+
+class Startup:
+    timeout = 180
+
+    def setup(self) -> None:
+        fastgd.fit(*common.dense(5, 6000)[:2], solver="sgd")
+        self.empty = tempfile.TemporaryDirectory()
+
+    def teardown(self) -> None:
+        self.empty.cleanup()
+
+    def timeraw_cached(self) -> str:
+        return FIRST_FIT
+
+    def timeraw_first_time_ever(self) -> tuple[str, str]:
+        return (
+            FIRST_FIT,
+            f"import os, tempfile; os.environ['NUMBA_CACHE_DIR'] = tempfile.mkdtemp(dir={self.empty.name!r})",
+        )

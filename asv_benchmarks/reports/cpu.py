@@ -1,0 +1,175 @@
+"""fastgd beside NumPy, a plain @njit loop and scikit-learn. Rewrites docs/performance.md's figures.
+
+python -m asv_benchmarks.reports.cpu
+"""
+
+import importlib.metadata
+import timeit
+import tracemalloc
+
+import llvmlite.binding
+import matplotlib.pyplot as plt
+import numba
+import numpy as np
+from sklearn.linear_model import LinearRegression
+from threadpoolctl import threadpool_limits
+
+import fastgd
+from fastgd.kernels.simd import prefetch
+
+from ..benchmarks import common
+from .page import DOCS, publish, table
+
+WIDTHS = 1, 3, 8, 13, 32, 57, 300, 1000
+LARGE, CACHED = 1 << 25, 1 << 16  # numbers
+THREADS = fastgd.get_num_threads()
+
+
+def agree(ours: np.ndarray, theirs: np.ndarray, tol: float = 1e-9) -> None:
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tol * np.abs(theirs).max())
+
+
+def gradient_speeds(n: int, **form: object) -> np.ndarray:
+    """GB/s on one thread, of fastgd, NumPy, the loop and a plain read."""
+    X, y, theta = common.dense(n, **{"numbers": LARGE} | form)
+    runs = [
+        lambda f=f: f(X, y, theta) for f in (fastgd.gradient, common.numpy_gradient, common.loop_gradient)
+    ]
+    for peer in runs[1:]:
+        agree(runs[0](), peer(), 1e-9 if X.itemsize == 8 else 1e-2)
+    if form:
+        runs = runs[:2]
+    return (X.nbytes + y.nbytes) / 1e9 / common.fastest(*runs, lambda: common.read(X, y), rounds=5)
+
+
+def report_gradient() -> None:
+    fastgd.set_num_threads(1)
+    with threadpool_limits(1):
+        plain = np.array([gradient_speeds(n) for n in WIDTHS])
+        forms = {"dtype": "float32"}, {"order": "F"}, {"numbers": CACHED}
+        single, columns, cached = (np.array([gradient_speeds(n, **form) for n in WIDTHS]) for form in forms)
+    fastgd.set_num_threads(THREADS)
+    header = (
+        "n",
+        "GB/s",
+        "× NumPy",
+        "× loop",
+        "share of read",
+        "float32 share",
+        "column-major share",
+        "in cache, × NumPy",
+    )
+    ratios = [
+        speeds[:, 0] / speeds[:, k]
+        for speeds, k in [(plain, 1), (plain, 2), (plain, 3), (single, 2), (columns, 2), (cached, 1)]
+    ]
+    publish("performance.md", "gradient", table(header, zip(WIDTHS, plain[:, 0], *ratios, strict=True)))
+
+    figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
+    ax.plot(WIDTHS, plain[:, 3], "k--", label="just reading the data")
+    ax.plot(WIDTHS, plain[:, :3], marker="o", label=["fastgd", "NumPy", "plain @njit loop"])
+    ax.set(
+        xscale="log",
+        xlabel="features, n",
+        ylabel="GB/s",
+        ylim=0,
+        title="Gradient of 268 MB of float64, one thread",
+    )
+    ax.set_xticks(WIDTHS, map(str, WIDTHS))
+    ax.legend(loc="lower right")
+    figure.savefig(DOCS / "throughput.png", dpi=100)
+
+
+@numba.njit
+def fetch(X: np.ndarray, y: np.ndarray, order: np.ndarray) -> float:
+    """Touches each cache line of each visit, with prefetching, and computes nothing."""
+    total, n = 0.0, X.shape[1]
+    for visit, i in enumerate(order):
+        later = order[min(visit + 4 + 128 // (n // 8 + 2), len(order) - 1)]
+        prefetch(y, later)
+        prefetch(X, (later, n - 1))
+        line = y[i] + X[i, n - 1]
+        for j in range(0, n, 8):
+            prefetch(X, (later, j))
+            line += X[i, j]
+        total += line
+    return total
+
+
+def epoch_row(n: int) -> list[object]:
+    X, y, theta = common.dense(n, LARGE // (4 if n == 1 else 1))
+    lr, m, rng, expected, columns = (
+        0.01 / n,
+        len(y),
+        np.random.default_rng(0),
+        theta.copy(),
+        np.asfortranarray(X),
+    )
+    order = fastgd.draw_order(m, rng=0)
+    common.loop_epoch(X, y, expected, lr, order)
+    fastgd.sgd_epoch(X, y, theta, lr, order=order)
+    agree(theta, expected)
+    agree(theta[1:], common.sklearn_sgd(X, y, lr, 1).coef_, 0.5)  # another order, so other noise
+    ours, batches, by_column, floor, loop, one, three = common.fastest(
+        lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng),
+        lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng, batch_size=32),
+        lambda: fastgd.sgd_epoch(columns, y, theta, lr, rng=rng),
+        lambda: fetch(X, y, order),
+        lambda: common.loop_epoch(X, y, expected, lr, rng.permutation(m)),
+        lambda: common.sklearn_sgd(X, y, lr, 1),
+        lambda: common.sklearn_sgd(X, y, lr, 3),
+        rounds=2,
+    ) * (1e9 / m)
+    sklearn = (three - one) / 2
+    return [n, ours, floor, loop / ours, sklearn / ours, sklearn / batches, sklearn / by_column]
+
+
+def fit_row(m: int, n: int) -> list[object]:
+    X, y, _ = common.dense(n, m * (n + 1))
+    agree(fastgd.fit(X, y).coef, LinearRegression().fit(X, y).coef_)
+    rounds, rest = (200, 0) if m < 1000 else (2, 0.15)
+    ours, peer = common.fastest(
+        lambda: fastgd.fit(X, y), lambda: LinearRegression().fit(X, y), rounds=rounds, rest=rest
+    )
+    tracemalloc.start()
+    fastgd.fit(X, y)
+    extra = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return [f"{m:,} × {n}", ours * 1e3, peer / ours, X.nbytes / 1e6, extra / 1e6]
+
+
+def small_rows() -> list[list[object]]:
+    X, y, _ = common.dense(3, 400)
+    names = {"fastgd": fastgd, "X": X, "y": y, "x": X[0], "theta": np.zeros(3)}
+    pairs = {
+        "fastgd.gradient(X, y, theta)": "X.T @ (X @ theta - y) / 100",
+        "fastgd.batch_step(X, y, theta, 0.01)": "theta.__isub__(0.0001 * (X.T @ (X @ theta - y)))",
+        "fastgd.sgd_step(x, 1.0, theta, 0.01)": "theta.__isub__(0.01 * (x @ theta - 1.0) * x)",
+        "fastgd.predict(X, theta)": "X @ theta",
+    }
+    rows = []
+    for pair in pairs.items():
+        timers = [timeit.Timer(code, globals=names) for code in pair]
+        ours, peer = common.fastest(*(lambda timer=timer: timer.timeit(1000) for timer in timers), rounds=30)
+        rows.append([f"`{pair[0]}`", ours * 1e3, peer / ours])
+    return rows
+
+
+def main() -> None:
+    versions = ", ".join(
+        f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scikit-learn")
+    )
+    publish(
+        "performance.md", "machine", f"{THREADS} cores ({llvmlite.binding.get_host_cpu_name()}), {versions}."
+    )
+    report_gradient()
+    header = "n", "ns a row", "fetching alone", "× loop", "× SGDRegressor", "batches of 32", "column-major"
+    publish("performance.md", "epoch", table(header, map(epoch_row, WIDTHS)))
+    header = "X", "ms", "× LinearRegression", "MB of X", "extra MB"
+    shapes = (100, 3), (100_000, 32), (1_000_000, 32), (10_000_000, 3), (100_000, 300), (20_000, 1000)
+    publish("performance.md", "fit", table(header, [fit_row(*shape) for shape in shapes]))
+    publish("performance.md", "small", table(("call", "µs", "× NumPy"), small_rows()))
+
+
+if __name__ == "__main__":
+    main()

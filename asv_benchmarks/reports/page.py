@@ -1,0 +1,24 @@
+"""Writes tables into the marked places of a page in docs/."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    def cell(value: object) -> str:
+        return (
+            (f"{value:,.0f}" if value >= 100 else f"{value:.3g}") if isinstance(value, float) else str(value)
+        )
+
+    return "\n".join(f"| {' | '.join(map(cell, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def publish(page: str, name: str, text: str) -> None:
+    """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
+    print(text, end="\n\n")
+    path = DOCS / page
+    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    path.write_text(place.sub(lambda _: text + "\n", path.read_text("utf-8")), "utf-8")
