@@ -28,7 +28,7 @@ def nist(name):
 
 
 def digits(found, certified):
-    return -np.log10(max(np.abs(found / certified - 1).max(), 1e-15))
+    return np.log10(1 / np.abs(found / certified - 1).max().clip(1e-15, 1))
 
 
 def test_profit_by_city_size():

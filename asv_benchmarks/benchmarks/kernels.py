@@ -58,14 +58,14 @@ def _predictions(X: np.ndarray, theta: np.ndarray) -> float:
 
 
 class Other(_Throughput):
-    params = [
+    params = (
         "sgd_step",
         "sgd_step in njit",
         "predict_row in njit",
         "lms_filter",
         "draw_order",
         "sparse sgd_epoch",
-    ]
+    )
     param_names = ("kernel",)
 
     def setup(self, kernel: str) -> None:
