@@ -186,7 +186,7 @@ def test_layouts_and_flags_share_one_signature(rng):
             fastgd.sgd_epoch(
                 A, b, theta, 0, loss=loss, sample_weight=weights, order=np.arange(3, dtype=np.int8)
             )
-        return len(gradient_kernels.add_sums.signatures), len(sgd_kernels.row_epoch.signatures)
+        return len(gradient_kernels.narrow_sums.signatures), len(sgd_kernels.row_epoch.signatures)
 
     counts = run(X, y, None)
     for layout, b, weights in itertools.product(

@@ -10,9 +10,9 @@ from numpy import ndarray
 from ..data.source import NO_WEIGHTS
 from ..data.summary import Array
 from ..kernels.commit import assign, descend
-from ..kernels.gradient import GRADIENT, WEIGHT, conclude
 from ..kernels.jit import jitable
 from ..kernels.shortcuts import plain_pass
+from ..kernels.sums import GRADIENT, WEIGHT, conclude
 from ..losses import Huber
 from .arguments import FLOAT32, FLOAT64, option, result_dtype, updatable, vector
 from .checks import check_theta, check_weight, checked_l2, checked_loss, checked_out, checked_rate

@@ -17,10 +17,12 @@ from numba.extending import overload
 
 from ..data.source import MIN_TASK_ROWS
 from ..data.threads import rows_per_task
-from ..kernels.gradient import GRADIENT, add_sums, predict_into
+from ..kernels.gradient import add_sums
 from ..kernels.jit import OPTIONS, Function
+from ..kernels.predict import predict_into
 from ..kernels.sgd import dense_epoch
 from ..kernels.simd import borrowed
+from ..kernels.sums import GRADIENT
 from ..losses import HUBER, Huber
 from . import arguments, passes, sources
 from .arguments import floats, matched, number, result_dtype, vector

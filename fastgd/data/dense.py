@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..kernels import gradient, gram, precise, sgd
+from ..kernels import gradient, gram, precise, predict, sgd
 from ..kernels.products import by_column
+from ..kernels.sums import GRADIENT
 from ..losses import Loss
 from .source import Rows, Stepping, bit_sum, doubled
 from .summary import Array, Summary
@@ -18,12 +19,12 @@ class DenseRows(Rows):
         gradient.add_sums(self.X, self.y, self.weights, theta, shift, loss, sums)
 
     def precise_sums(self, theta: Array, shift: Array) -> Array:
-        parts = np.zeros((gradient.GRADIENT + 1 + self.n_features, 16))
+        parts = np.zeros((GRADIENT + 1 + self.n_features, 16))
         precise.add_precise_sums(self.X, self.y, self.weights, theta, shift, parts)
         return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
-        gradient.predict_into(self.X, theta, shift, out)
+        predict.predict_into(self.X, theta, shift, out)
 
     def _row(self, i: int) -> Array:
         return np.concatenate([self.X[i], self.y[i : i + 1]], dtype=np.float64)

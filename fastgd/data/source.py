@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from ..kernels.gradient import GRADIENT
+from ..kernels.sums import GRADIENT
 from ..losses import LEAST_SQUARES, Loss, curvature
 from .summary import Array, Summary
 from .threads import map_reduce, rows_per_task

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..kernels import sparse
-from ..kernels.gradient import GRADIENT
+from ..kernels.sums import GRADIENT
 from ..losses import Loss
 from .source import Rows, Stepping, bit_sum
 from .summary import Array, Summary

@@ -1,115 +1,132 @@
-"""Predictions, cost and gradient of dense rows, in one read of X.
+"""Cost and gradient of dense rows, in one read of X.
 
-Throughout the kernels, `theta` leads with an intercept if it is longer than a row, an empty
-`weights` means all ones, and `shift` is None or a padded row to subtract as X is read.
+Each kernel takes as many rows as stay at hand, and does the textbook's three steps on them:
+
+    h = intercept + X @ coef,    slopes = w·loss′(h, y),    gradient += slopes @ X
+
+Arithmetic has the precision of `theta` within a block, and is float64 across blocks. The
+coefficients' gradient is left out if `sums` has no room for it.
 """
 
 from typing import Any
 
 import numpy as np
 
-from ..losses import Loss, value_and_slope
+from ..losses import Loss
 from . import products, simd
 from .buffers import padded_copy, scratch
-from .jit import Buffer, Input, Output, inline, jitable, kernel
+from .jit import Buffer, Input, inline, jitable, kernel
+from .products import HALF, TILE
+from .sums import GRADIENT, Tally, add_tally, slopes_at, split, to_slopes
 
-inline(value_and_slope)
+BLOCK = 1024  # rows
 
-# What a pass adds up: Σw, Σw·loss, then the gradient with the intercept's component first.
-WEIGHT, COST, GRADIENT = range(3)
+
+@inline
+def _move(gradient: Buffer, sums: Buffer) -> None:
+    for j in range(len(sums) - GRADIENT - 1):
+        sums[GRADIENT + 1 + j] += gradient[j]
+        gradient[j] = 0
+
+
+@inline
+def _narrow_block(
+    X: Input, y: Input, weights: Input, intercept: float, coef: Buffer, shift: Buffer | None,
+    loss: Loss, sums: Buffer, gradient: Buffer, columns: Any,
+) -> None:  # fmt: skip
+    zero, ahead, factors = simd.zeros(coef), products.rows_ahead(X), simd.take(coef, columns)
+    tally, partial = (zero, zero, zero), simd.tile_of(zero, columns)
+    for first in range(0, len(X), simd.lanes(zero)):
+        i = simd.opaque(first)
+        tile = products.narrow_tile(X, i, columns, zero, shift, ahead)
+        slopes, tally = slopes_at(loss, simd.combine(tile, factors) + intercept, y, weights, i, ahead, tally)
+        partial = simd.multiply_add(tile, slopes, partial)
+    add_tally(sums, tally, y, weights)
+    simd.add_to(gradient, 0, simd.row_sums(partial))
+
+
+@kernel
+def narrow_sums(
+    X: Input, y: Input, weights: Input, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    """For a few features: vectors run across rows, and all stays in registers."""
+    m, n = X.shape
+    intercept, given = split(theta, n)
+    coef, gradient = padded_copy(given, theta.dtype), scratch(1, n, np.float64)[0]
+    for start in range(0, m, BLOCK):
+        rows = slice(start, start + BLOCK)
+        block = X[rows], y[rows], weights[rows], intercept, coef, shift, loss, sums, gradient
+        if n == 1:
+            _narrow_block(*block, (0,))
+        elif n <= HALF:
+            _narrow_block(*block, simd.span(0, HALF))
+        else:
+            _narrow_block(*block, simd.span(0, TILE))
+    _move(gradient, sums)
+
+
+@inline
+def _row_tile(
+    X: Input, y: Input, weights: Input, intercept: float, coef: Buffer, shift: Buffer | None,
+    loss: Loss, gradient: Buffer, ahead: int, rows: Any, tally: Tally,
+) -> Tally:  # fmt: skip
+    later = rows[0] + ahead
+    h = products.dot_rows(X, rows, coef, None, shift, (simd.span(later, HALF), 0)) + intercept
+    slopes, tally = slopes_at(loss, h, y, weights, rows[0], ahead + 64, tally)
+    others = simd.span(later + HALF, HALF), 0
+    if len(gradient):
+        products.add_rows(X, rows, simd.unpack(slopes), simd.zeros(coef), gradient, None, shift, others)
+    else:
+        products.ask_for(X, others)
+    return tally
+
+
+@kernel
+def row_major_sums(
+    X: Input, y: Input, weights: Input, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    """A tile of rows at a time, which the second product finds in the first-level cache."""
+    m, n = X.shape
+    intercept, given = split(theta, n)
+    coef, gradient = padded_copy(given, theta.dtype), scratch(1, len(sums) - GRADIENT - 1, theta.dtype)[0]
+    problem = X, y, weights, intercept, coef, shift, loss, gradient, products.rows_ahead(X)
+    zero = simd.rounded_to(coef, simd.zeros(0.0))
+    for start in range(0, m, BLOCK):
+        stop, tally = min(start + BLOCK, m), (zero, zero, zero)
+        for i in range(start, stop - TILE + 1, TILE):
+            tally = _row_tile(*problem, simd.span(simd.opaque(i), TILE), tally)
+        if stop % TILE:  # the last row fills the tile, with slopes of 0
+            tally = _row_tile(*problem, simd.capped(simd.span(m - m % TILE, TILE), m - 1), tally)
+        add_tally(sums, tally, y[start:stop], weights)
+        _move(gradient, sums)
+
+
+@kernel
+def column_major_sums(
+    X: Input, y: Input, weights: Input, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    """A block of rows at a time, which the second product finds in the second-level cache."""
+    (m, n), size = X.shape, products.block_rows(X)
+    intercept, given = split(theta, n)
+    coef, h = padded_copy(given, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
+    gradient = scratch(1, n, np.float64)[0]
+    for start in range(0, m, size):
+        rows = slice(start, start + size)
+        products.predict_columns(X[rows], shift, coef, h)
+        to_slopes(loss, h, intercept, y[rows], weights[rows], sums, size)
+        if len(sums) > GRADIENT + 1:
+            products.add_column_products(X[rows], shift, h, gradient)
+    _move(gradient, sums)
 
 
 @jitable
-def split(theta: Input, n: int) -> tuple[float, Input]:
-    return (np.float64(theta[0]) if len(theta) > n else 0.0), theta[len(theta) - n :]
-
-
-@inline
-def weighted_loss(loss: Loss, h: Any, y: Any, weight: Any) -> tuple[Any, Any]:
-    # A row of weight 0 may pass on a NaN, but must not make one by overflowing.
-    h, y = simd.where_positive(weight, h, h * 0.0), simd.where_positive(weight, y, y * 0.0)
-    value, slope = value_and_slope(loss, h, y)
-    return weight * value, weight * slope
-
-
-@inline
-def to_slopes(
-    loss: Loss, h: Buffer, intercept: float, y: Input, weights: Input, sums: Buffer, ahead: int
-) -> None:
-    """Turns `h + intercept` into the weighted slopes of the loss, and adds their sums."""
-    zero = simd.zeros(h)
-    mass = values = slopes = zero
-    for i in range(0, len(y), simd.lanes(zero)):
-        left = len(y) - i
-        simd.prefetch(y, i + ahead)
-        prediction, target = simd.load(h, i, zero) + intercept, simd.load(y, i, zero, left)
-        if len(weights):
-            simd.prefetch(weights, i + ahead)
-            weight = simd.load(weights, i, zero, left)
-            value, slope = weighted_loss(loss, prediction, target, weight)
-            mass += weight
-        else:
-            value, slope = value_and_slope(loss, prediction, target)
-        if left < simd.lanes(zero):
-            value, slope = simd.keep_first(value, left), simd.keep_first(slope, left)
-        values += value
-        slopes += slope
-        simd.store(h, i, slope)
-    sums[WEIGHT] += simd.total(mass) if len(weights) else len(y)
-    sums[COST] += simd.total(values)
-    sums[GRADIENT] += simd.total(slopes)
-
-
-@kernel
 def add_sums(
     X: Input, y: Input, weights: Input, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
 ) -> None:
-    """Adds these rows' sums, in the precision of `theta` within a block and float64 across blocks.
-
-    The coefficients' gradient is left out if `sums` has no room for it.
-    """
-    m, n = X.shape
-    size, wanted = products.block_rows(X), len(sums) - GRADIENT - 1
-    ahead = products.rows_ahead(X, size)
-    intercept, given = split(theta, n)
-    coef, h = padded_copy(given, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
-    columns = scratch(n if m >= size and products.narrow(X) else 0, size, X.dtype)
-    gradient = scratch(1, wanted, np.float64)[0]
-    for start in range(0, m, size):
-        block, stop = products.read_block(X, start, size, columns, ahead), start + size
-        products.multiply(block, shift, coef, h, ahead)
-        to_slopes(loss, h, intercept, y[start:stop], weights[start:stop], sums, ahead)
-        if wanted:
-            products.add_transposed(block, shift, h, gradient, ahead)
-    for j in range(wanted):
-        sums[GRADIENT + 1 + j] += gradient[j]
-
-
-@kernel
-def predict_into(X: Input, theta: Input, shift: Buffer | None, out: Output) -> None:
-    m, n = X.shape
-    size = products.block_rows(X)
-    ahead = products.rows_ahead(X, size)
-    intercept, given = split(theta, n)
-    coef, h = padded_copy(given, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
-    columns = scratch(n if m >= size and products.narrow(X) else 0, size, X.dtype)
-    for start in range(0, m, size):
-        block = products.read_block(X, start, size, columns, ahead)
-        products.multiply(block, shift, coef, h, ahead)
-        for i in range(len(block)):
-            out[np.uint64(start + i)] = h[i] + intercept
-
-
-@kernel
-def conclude(sums: Buffer, theta: Input, mean: bool, l2: float, n: int) -> float:
-    """Turns sums into the gradient of J, in place, and returns J. NaN if a mean has no weight."""
-    share = 1 / sums[WEIGHT] if mean else 1.0
-    for k in range(COST, len(sums)):
-        sums[k] *= share
-    if l2:
-        _, coef = split(theta, n)
-        for j in range(n):
-            sums[COST] += 0.5 * l2 * coef[j] * coef[j]
-        for j in range(len(sums) - GRADIENT - 1):
-            sums[GRADIENT + 1 + j] += l2 * coef[j]
-    return sums[COST]
+    """From Python, this compiles only the kernel that is needed."""
+    if products.narrow(X):
+        narrow_sums(X, y, weights, theta, shift, loss, sums)
+    elif products.by_column(X):
+        column_major_sums(X, y, weights, theta, shift, loss, sums)
+    else:
+        row_major_sums(X, y, weights, theta, shift, loss, sums)

@@ -33,7 +33,7 @@ def to_columns(X: Input, y: Input, columns: Buffer) -> None:
         for i in range(0, m, 8):
             for j in range(0, n, 8):
                 simd.prefetch(X, (simd.span(i + 64, 8), j))
-                tile = simd.load(X, (simd.span(i, 8, m - 1), j), zero, n - j)
+                tile = simd.load(X, (simd.capped(simd.span(i, 8), m - 1), j), zero, n - j)
                 simd.store(columns, (simd.span(j, 8), i), simd.transpose(tile))
     for i in range(0, m, 8):
         simd.prefetch(y, i + BLOCK)

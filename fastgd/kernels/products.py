@@ -1,20 +1,21 @@
-"""The two products with a block of dense rows: `X @ coef` and `slopes @ X`.
+"""The two products with dense rows, `X @ coef` and `slopes @ X`, a tile at a time.
 
 Each is one of two loops along the contiguous axis: dot products of rows with a vector, or a
-combination of rows. For column-major X the two trade places. Each loop prefetches half of a later
-block, so that memory stays busy while this one is worked on in cache.
+combination of rows. For column-major X the two trade places. Each loop prefetches half of what
+comes later, so that memory stays busy through both.
 """
 
 from typing import Any
 
 from . import simd
-from .jit import Buffer, Input, inline, jitable
+from .jit import Buffer, Input, inline
 
 TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
 HALF = TILE // 2
-ROW_BLOCK_BYTES = 8 << 10
-COLUMN_RUN_BYTES = 1 << 10  # of one column: enough for the processor to stream
-COLUMN_BLOCK_BYTES = 1 << 19  # this block and the next share the second-level cache
+BYTES_AHEAD = 16 << 10
+COLUMN_RUN_BYTES = 4 << 10  # of one column: enough for the processor to stream
+COLUMN_BLOCK_BYTES = 1 << 20  # about a second-level cache
+MAX_CACHED_COLUMNS = 1024
 
 
 @inline
@@ -24,37 +25,35 @@ def by_column(X: Input) -> bool:
 
 @inline
 def narrow(X: Input) -> bool:
-    """Whether rows fill so little of a vector that blocks are better turned into columns first."""
+    """Whether a tile holds all the columns, and they can be loaded as such."""
     n = X.shape[1]
-    return 1 < n <= min(simd.NARROW, 32 // X.itemsize) and X.strides == (n * X.itemsize, X.itemsize)
+    return n <= TILE and (by_column(X) or X.strides == (n * X.itemsize, X.itemsize))
+
+
+@inline
+def rows_ahead(X: Input) -> int:
+    return TILE + BYTES_AHEAD // (X.shape[1] * X.itemsize)
 
 
 @inline
 def block_rows(X: Input) -> int:
-    n = max(X.shape[1], 1)
-    if by_column(X) or narrow(X):
-        run = min(max(COLUMN_RUN_BYTES, ROW_BLOCK_BYTES // 2 // n), COLUMN_BLOCK_BYTES // n)
-        return max(32, run // X.itemsize // 16 * 16)
-    return max(TILE, ROW_BLOCK_BYTES // (n * X.itemsize) // TILE * TILE)
+    n = X.shape[1]
+    run = min(COLUMN_RUN_BYTES, COLUMN_BLOCK_BYTES // n) if n <= MAX_CACHED_COLUMNS else COLUMN_RUN_BYTES
+    return run // X.itemsize // 16 * 16
 
 
 @inline
-def rows_ahead(X: Input, size: int) -> int:
-    return size * (1 + 4096 // (size * max(X.shape[1], 1) * X.itemsize))
-
-
-@jitable
-def read_block(X: Input, start: int, size: int, columns: Buffer, ahead: int) -> Input:
-    """`X[start : start + size]`, transposed into `columns` where X is narrow."""
-    block = X[start : start + size]
-    if len(columns) and len(block) == size:
-        step = simd.lanes(simd.zeros(X))
-        for i in range(0, size, step):
-            for line in range(X.shape[1]):
-                simd.prefetch(block, (i + ahead, line * step))
-            simd.deinterleave(block, i, columns, i)
-        block = columns.T[:size]
-    return block
+def narrow_tile(X: Input, i: int, columns: Any, like: Any, shift: Buffer | None, ahead: int) -> Any:
+    """A vector from each of `columns` of X − shift, from row i on. Columns past the last are 0."""
+    left, present = len(X) - i, simd.capped(columns, X.shape[1] - 1)
+    if by_column(X) or left < simd.lanes(like):
+        simd.prefetch(X.T, (present, i + ahead))
+        tile = simd.where_positive(
+            simd.minus(like + X.shape[1], columns), simd.load(X.T, (present, i), like, left), like
+        )
+    else:
+        tile = simd.deinterleave(X, i, columns, like, ahead)
+    return tile if shift is None else simd.minus(tile, simd.take(shift, columns))
 
 
 @inline
@@ -90,43 +89,39 @@ def add_rows(
 
 
 @inline
-def _dots(A: Input, v: Buffer, out: Buffer, row_shift: Any, lane_shift: Any, down: int, across: int) -> None:
-    whole = len(A) // TILE * TILE
-    for i in range(0, whole, TILE):
-        later = simd.span(i + down, HALF), across
-        simd.add_to(out, i, dot_rows(A, simd.span(i, TILE), v, row_shift, lane_shift, later))
-    for i in range(whole, len(A)):
-        simd.add_to(out, i, dot_rows(A, (i,), v, row_shift, lane_shift, (i + down, across)))
+def ask_for(A: Input, later: Any) -> None:
+    """The prefetches of a loop that is left out."""
+    j = 0
+    while j < A.shape[1]:
+        simd.prefetch(A, (later[0], later[1] + j))
+        j = simd.opaque(j + simd.LINE // A.itemsize)
 
 
 @inline
-def _combination(
-    A: Input, v: Buffer, out: Buffer, row_shift: Any, lane_shift: Any, down: int, across: int
-) -> None:
-    whole, zero = len(A) // TILE * TILE, simd.zeros(v)
-    for i in range(0, whole, TILE):
-        rows, later = simd.span(i, TILE), (simd.span(i + down + HALF, HALF), across)
-        add_rows(A, rows, simd.take(v, rows), zero, out, row_shift, lane_shift, later)
-    for i in range(whole, len(A)):
-        add_rows(A, (i,), simd.take(v, (i,)), zero, out, row_shift, lane_shift, (i + down, across))
+def _later(block: Input) -> tuple[int, int]:
+    """How many columns and rows ahead to prefetch: the next block, unless no cache could keep it."""
+    return (0, len(block)) if block.shape[1] <= MAX_CACHED_COLUMNS else (2 * TILE, 0)
 
 
 @inline
-def multiply(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer, ahead: int) -> None:
+def predict_columns(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
     """h = (block − shift) @ coef"""
-    zero = simd.zeros(h)
-    for i in range(0, len(block), simd.lanes(zero)):
+    (m, n), (across, down), zero = block.shape, _later(block), simd.zeros(h)
+    for i in range(0, m, simd.lanes(zero)):
         simd.store(h, i, zero)
-    if by_column(block):
-        _combination(block.T, coef, h, shift, None, 0, ahead)
-    else:
-        _dots(block, coef, h, None, shift, ahead, 0)
+    for j in range(0, n - TILE + 1, TILE):
+        columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down)
+        add_rows(block.T, columns, simd.take(coef, columns), zero, h, shift, None, later)
+    for j in range(n - n % TILE, n):
+        add_rows(block.T, (j,), simd.take(coef, (j,)), zero, h, shift, None, (j, m))
 
 
 @inline
-def add_transposed(block: Input, shift: Buffer | None, slopes: Buffer, gradient: Buffer, ahead: int) -> None:
+def add_column_products(block: Input, shift: Buffer | None, slopes: Buffer, gradient: Buffer) -> None:
     """gradient += slopes @ (block − shift)"""
-    if by_column(block):
-        _dots(block.T, slopes, gradient, shift, None, 0, ahead)
-    else:
-        _combination(block, slopes, gradient, None, shift, ahead, 0)
+    (m, n), (across, down) = block.shape, _later(block)
+    for j in range(0, n - TILE + 1, TILE):
+        later = simd.span(j + across + HALF, HALF), down
+        simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, shift, None, later))
+    for j in range(n - n % TILE, n):
+        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, shift, None, (j, m)))

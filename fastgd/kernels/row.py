@@ -5,8 +5,8 @@ from typing import Any
 
 from ..losses import Loss
 from . import simd
-from .gradient import weighted_loss
 from .jit import Input, Output, inline, small_kernel
+from .sums import weighted_loss
 
 
 @inline

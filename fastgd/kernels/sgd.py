@@ -13,9 +13,9 @@ import numpy as np
 from ..losses import Loss, value_and_slope
 from . import products, simd
 from .buffers import padded_copy, scratch
-from .gradient import COST, GRADIENT, split, to_slopes, weighted_loss
 from .jit import Buffer, Input, inline, jitable, kernel
 from .products import TILE
+from .sums import COST, GRADIENT, split, to_slopes, weighted_loss
 
 LINES_IN_FLIGHT = 128
 
@@ -139,8 +139,8 @@ def batch_epoch(
             count = min(TILE, stop - first)
             for k in range(count):
                 _ask_for(X, y, weights, order[np.uint64(min(first + k + ahead, last))])
-            rows = simd.take(order, simd.span(first, TILE, stop - 1))
-            later = simd.take(order, simd.span(first + ahead, TILE, last))
+            rows = simd.take(order, simd.capped(simd.span(first, TILE), stop - 1))
+            later = simd.take(order, simd.capped(simd.span(first + ahead, TILE), last))
             simd.store(targets, 0, simd.pack(simd.take(y, rows)))
             if len(weights):
                 simd.store(masses, 0, simd.pack(simd.take(weights, rows)))

@@ -10,10 +10,11 @@ import numpy as np
 
 from ..losses import LEAST_SQUARES
 from .commit import assign, descend
-from .gradient import GRADIENT, add_sums, conclude
+from .gradient import add_sums
 from .jit import Input, Output, kernel, small_kernel
 from .row import step_one
 from .scan import extremes
+from .sums import GRADIENT, conclude
 
 
 @small_kernel

@@ -18,7 +18,6 @@ from numba.core.typing import signature, templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 LINE = 64  # bytes
-NARROW = 7  # the widest rows that `deinterleave` takes
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -95,6 +94,15 @@ def _as_vector(context: Any, builder: Any, kind: Any, value: Any, vector: Vector
     return _splat(builder, context.cast(builder, value, kind, vector.dtype), vector.lanes)
 
 
+def _hide(builder: Any, value: Any) -> Any:
+    """Left to see a loop's addresses, LLVM keeps a running pointer for each, and spills them all."""
+    return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)
+
+
+def _pairs(vectors: list[Any]) -> Any:
+    return zip(vectors[::2], vectors[1::2], strict=True)
+
+
 def _item_size(context: Any, array: Any) -> Any:
     return I64(context.get_abi_sizeof(context.get_data_type(array.dtype)))
 
@@ -123,9 +131,7 @@ def _addresses(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[lis
         return [start], strides[-1]
     start = advance(start, rows[0], strides[0])
     if len(rows) > 1:
-        # An empty assembly statement hides the address from the loop optimiser, which would
-        # otherwise keep a pointer for each row, and spill them all.
-        start = builder.asm(ir.FunctionType(start.type, [start.type]), "", "=r,0", [start], side_effect=False)
+        start = _hide(builder, start)
     return [advance(start, builder.sub(row, rows[0]), strides[0]) for row in rows], strides[-1]
 
 
@@ -260,64 +266,100 @@ def take(_: Any, array: Any, indices: Any) -> Any:
     return result(array, indices), generate
 
 
+def _prefetch(builder: Any, address: Any) -> None:
+    # To the second-level cache, which can keep more misses in flight than the first.
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    _call(builder, "prefetch", [address.type], ir.VoidType(), address, I32(0), I32(2), I32(1))
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Asks for `array[index]`. A hint never faults, so the index may lie outside the array.
-
-    It goes to the second-level cache, which can keep more misses in flight than the first.
-    """
+    """Asks for `array[index]`. A hint never faults, so the index may lie outside the array."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
         for address in _addresses(context, builder, sig.args, args)[0]:
-            _call(builder, "prefetch", [address.type], ir.VoidType(), address, I32(0), I32(2), I32(1))
+            _prefetch(builder, address)
 
     return types.none(array, index), generate
 
 
+def _unzip(builder: Any, vectors: list[Any]) -> list[Any]:
+    """From vectors that hold short rows end to end, a vector of each column."""
+    width, size = len(vectors), vectors[0].type.count
+    if width % 2:
+        mixed = vectors + vectors[-1:] * ((1 << (width - 1).bit_length()) - width)
+        while len(mixed) > 1:
+            mixed = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in _pairs(mixed)]
+        return [_shuffle(builder, *mixed * 2, range(j, size * width, width)) for j in range(width)]
+    # Halving takes the fewest shuffles. The fence keeps LLVM from merging them into more.
+    fence = _llvm("arithmetic.fence")
+    even, odd = (
+        _unzip(builder, [fence(builder, _shuffle(builder, a, b, lanes)) for a, b in _pairs(vectors)])
+        for lanes in (range(0, 2 * size, 2), range(1, 2 * size, 2))
+    )
+    return [column for pair in zip(even, odd, strict=True) for column in pair]
+
+
 @intrinsic
-def deinterleave(_: Any, rows: Any, first: Any, columns: Any, place: Any) -> Any:
-    """Copies a vector's worth of C-contiguous `rows`, 2 to `NARROW` wide, to `columns[:, place:]`."""
-    count = 8 * LINE // rows.dtype.bitwidth
+def deinterleave(_: Any, rows: Any, first: Any, columns: Any, like: Any, ahead: Any) -> Any:
+    """A tile of the columns of C-contiguous `rows[first:]`, padded with zeros to as many as `columns`.
 
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        index = types.UniTuple(types.int64, 2)
+    It prefetches as many rows, `ahead` further on.
+    """
+    result = _shaped_like(columns, like)
 
-        def address(kind: Any, array: Any, *position: Any) -> Any:
-            return _addresses(
-                context, builder, (kind, index), (array, context.make_tuple(builder, index, position))
-            )[0][0]
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        array = context.make_array(rows)(context, builder, args[0])
+        stored = ir.VectorType(context.get_data_type(rows.dtype), like.lanes)
+        zero, n = ir.Constant(context.get_value_type(like), None), builder.extract_value(array.shape, 1)
+        now, later = (
+            builder.bitcast(builder.gep(array.data, [builder.mul(row, n)]), stored.as_pointer())
+            for row in (args[1], builder.add(args[1], args[4]))
+        )
 
-        source, done = address(rows, args[0], args[1], I64(0)), builder.append_basic_block()
-        shape = context.make_array(rows)(context, builder, args[0]).shape
-        switch = builder.switch(builder.extract_value(shape, 1), done)
-        for width in range(2, NARROW + 1):  # shuffles need constant patterns
-            switch.add_case(I64(width), case := builder.append_basic_block())
-            builder.position_at_end(case)
-            kind = ir.VectorType(context.get_value_type(rows.dtype), count * width)
-            mixed = builder.load(builder.bitcast(source, kind.as_pointer()), align=1, typ=kind)
-            for j in range(width):
-                column = _shuffle(builder, mixed, mixed, range(j, count * width, width))
-                target = address(columns, args[2], I64(j), args[3])
-                builder.store(column, builder.bitcast(target, column.type.as_pointer()), align=1)
-            builder.branch(done)
-        builder.position_at_end(done)
+        def of_width(width: int) -> list[Any]:
+            for k in range(width):
+                _prefetch(builder, builder.gep(later, [I64(k)]))
+            vectors = [builder.load(builder.gep(now, [I64(k)]), align=1, typ=stored) for k in range(width)]
+            found = [_convert(builder, column, zero.type.element) for column in _unzip(builder, vectors)]
+            return found + [zero] * (len(columns) - width)
 
-    return types.none(rows, types.int64, columns, types.int64), generate
+        def up_to(width: int) -> list[Any]:  # shuffles need constant patterns
+            if width <= 2:
+                return of_width(width)
+            matches = builder.icmp_signed("==", n, I64(width))
+            return _branch(builder, matches, lambda: of_width(width), lambda: up_to(width - 1))
+
+        return _pack(context, builder, result, up_to(len(columns)))
+
+    return result(rows, types.int64, columns, like, types.int64), generate
+
+
+@intrinsic
+def opaque(_: Any, number: Any) -> Any:
+    """A loop's counter, hidden from the optimiser."""
+    return types.int64(types.int64), lambda _, builder, __, args: _hide(builder, args[0])
+
+
+@intrinsic
+def capped(_: Any, numbers: Any, last: Any) -> Any:
+    """The tuple of `numbers`, each held at `last`."""
+    result = _shaped_like(numbers, types.int64)
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        held = [_llvm("smin")(builder, number, args[1]) for number in _items(builder, result, args[0])]
+        return _pack(context, builder, result, held)
+
+    return result(result, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)
-def span(_: Any, first: Any, count: Any, last: Any = None) -> Any:
-    """The tuple (first, first + 1, ...) of a constant length, held at `last` if one is given."""
-    capped = isinstance(last, types.Integer)
+def span(_: Any, first: Any, count: Any) -> Any:
+    """The tuple (first, first + 1, ...) of a constant length."""
     result = types.UniTuple(types.int64, count.literal_value)
-
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        numbers = [builder.add(args[0], I64(k)) for k in range(len(result))]
-        if capped:
-            numbers = [_llvm("smin")(builder, number, args[2]) for number in numbers]
-        return context.make_tuple(builder, result, numbers)
-
-    return result(types.int64, count, types.int64 if capped else types.none), generate
+    return result(types.int64, count), lambda context, builder, _, args: _pack(
+        context, builder, result, [builder.add(args[0], I64(k)) for k in range(len(result))]
+    )
 
 
 # Arithmetic, lane by lane
@@ -489,10 +531,10 @@ def combine(_: Any, tile: Any, factors: Any) -> Any:
         weights = [
             _as_vector(context, builder, factors[0], f, tile[0]) for f in _items(builder, factors, args[1])
         ]
-        total = builder.fmul(rows[0], weights[0])
-        for row, weight in zip(rows[1:], weights[1:], strict=True):
-            total = _llvm("fmuladd")(builder, row, weight, total)
-        return total
+        totals = list(map(builder.fmul, rows[:2], weights))  # two chains halve the latency
+        for r in range(2, len(rows)):
+            totals[r % 2] = _llvm("fmuladd")(builder, rows[r], weights[r], totals[r % 2])
+        return functools.reduce(builder.fadd, totals)
 
     return tile[0](tile, factors), generate
 
@@ -505,7 +547,7 @@ def _fold(builder: Any, vectors: list[Any], emit: Callable[..., Any]) -> Any:
         groups *= 2 if paired else 1
         low = [group * width + lane for group in range(groups) for lane in range(half)]
         high = [lane + half for lane in low]
-        pairs = zip(vectors[::2], vectors[1::2], strict=True) if paired else [vectors * 2]
+        pairs = _pairs(vectors) if paired else [vectors * 2]
         vectors = [
             emit(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high)) for a, b in pairs
         ]

@@ -12,9 +12,9 @@ import numpy as np
 from ..losses import Loss
 from . import simd
 from .buffers import scratch
-from .gradient import GRADIENT, split, to_slopes
 from .jit import Buffer, Input, Output, inline, kernel
 from .sgd import row_loss
+from .sums import GRADIENT, split, to_slopes
 
 BLOCK = 128  # rows
 FAINT = 1e-50  # a shared factor is multiplied in before it can underflow

@@ -15,7 +15,7 @@ import numpy as np
 from ..data.source import Source
 from ..data.summary import Array, Summary
 from ..kernels.buffers import padded
-from ..kernels.gradient import COST, GRADIENT, WEIGHT
+from ..kernels.sums import COST, GRADIENT, WEIGHT
 from ..losses import HUBER, LOGISTIC, SQUARED, Loss, max_curvature
 
 EPS = float(np.finfo(np.float64).eps)
