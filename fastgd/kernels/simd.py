@@ -290,7 +290,7 @@ def _unzip(builder: Any, vectors: list[Any]) -> list[Any]:
         mixed = vectors + vectors[-1:] * ((1 << (width - 1).bit_length()) - width)
         while len(mixed) > 1:
             mixed = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in _pairs(mixed)]
-        return [_shuffle(builder, *mixed * 2, range(j, size * width, width)) for j in range(width)]
+        return [_shuffle(builder, mixed[0], mixed[0], range(j, size * width, width)) for j in range(width)]
     # Halving takes the fewest shuffles. The fence keeps LLVM from merging them into more.
     fence = _llvm("arithmetic.fence")
     even, odd = (
