@@ -13,6 +13,7 @@ import fastgd
 from fastgd import reference
 from fastgd.kernels import gradient as gradient_kernels
 from fastgd.kernels import sgd as sgd_kernels
+from fastgd.kernels.products import MAX_CACHED_COLUMNS
 
 from .helpers import LAYOUTS, LOSSES, close, random_problem, strided
 
@@ -45,6 +46,16 @@ def test_batch_kernels_over_shapes(rng, dtype, layout):
         stepped = strided(theta)
         close(fastgd.batch_step(A, y, stepped, 0.1, **options), J, TOL[dtype])
         close(stepped, theta - 0.1 * slope, TOL[dtype])
+
+
+@dtypes
+@pytest.mark.parametrize("n", [MAX_CACHED_COLUMNS, MAX_CACHED_COLUMNS + 3])
+def test_columns_too_many_for_the_cache(rng, dtype, n):
+    X, y, w, theta = random_problem(rng, 1100, n, dtype)
+    A = np.asfortranarray(X)
+    close(fastgd.predict(A, theta), reference.predict(X, theta), TOL[dtype])
+    expected = reference.gradient(X, y, theta, sample_weight=w)
+    close(fastgd.gradient(A, y, theta, sample_weight=w), expected, TOL[dtype])
 
 
 @dtypes
