@@ -36,7 +36,7 @@ class DenseRows(Rows):
             gram.add_spreads(self.X, self.y, self.weights, origin, low, high, out)
             weight = self.weights.sum() if len(self.weights) else self.n_rows
             return Summary.about(origin, self.n_rows, float(weight), out[:, 0], out[:, 1], low, high)
-        out = np.zeros((-(-(k + 1) // gram.SIDE) * gram.SIDE,) * 2)
+        out = np.zeros((k + 1 + gram.SIDE,) * 2)
         gram.add_gram(self.X, self.y, self.weights, origin, low, high, out)
         return Summary.about(origin, self.n_rows, float(out[k, k]), out[k, :k], out[:k, :k], low, high)
 

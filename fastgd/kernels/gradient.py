@@ -32,9 +32,9 @@ def _move(gradient: Buffer, sums: Buffer) -> None:
 @inline
 def _narrow_block(
     X: Input, y: Input, weights: Input, intercept: float, coef: Buffer, shift: Buffer | None,
-    loss: Loss, sums: Buffer, gradient: Buffer, columns: Any,
+    loss: Loss, sums: Buffer, gradient: Buffer, columns: Any, zero: Any,
 ) -> None:  # fmt: skip
-    zero, ahead, factors = simd.zeros(coef), products.rows_ahead(X), simd.take(coef, columns)
+    ahead, factors = products.rows_ahead(X), simd.take(coef, columns)
     tally, partial = (zero, zero, zero), simd.tile_of(zero, columns)
     for first in range(0, len(X), simd.lanes(zero)):
         i = simd.opaque(first)
@@ -57,11 +57,11 @@ def narrow_sums(
         rows = slice(start, start + BLOCK)
         block = X[rows], y[rows], weights[rows], intercept, coef, shift, loss, sums, gradient
         if n == 1:
-            _narrow_block(*block, (0,))
+            _narrow_block(*block, (0,), simd.zeros(coef))
         elif n <= HALF:
-            _narrow_block(*block, simd.span(0, HALF))
+            _narrow_block(*block, simd.span(0, HALF), simd.zeros(coef))
         else:
-            _narrow_block(*block, simd.span(0, TILE))
+            _narrow_block(*block, simd.span(0, TILE), simd.register(coef))
     _move(gradient, sums)
 
 
@@ -70,12 +70,12 @@ def _row_tile(
     X: Input, y: Input, weights: Input, intercept: float, coef: Buffer, shift: Buffer | None,
     loss: Loss, gradient: Buffer, ahead: int, rows: Any, tally: Tally,
 ) -> Tally:  # fmt: skip
-    later = rows[0] + ahead
-    h = products.dot_rows(X, rows, coef, None, shift, (simd.span(later, HALF), 0)) + intercept
+    later, short = rows[0] + ahead, products.short_rows(X)
+    h = products.dot_rows(X, rows, coef, None, shift, (simd.span(later, HALF), 0, short)) + intercept
     slopes, tally = slopes_at(loss, h, y, weights, rows[0], ahead + 64, tally)
-    others = simd.span(later + HALF, HALF), 0
+    others = simd.span(later + HALF, HALF), 0, short
     if len(gradient):
-        products.add_rows(X, rows, simd.unpack(slopes), simd.zeros(coef), gradient, None, shift, others)
+        products.add_rows(X, rows, simd.unpack(slopes), gradient, None, shift, others)
     else:
         products.ask_for(X, others)
     return tally

@@ -6,6 +6,7 @@ of them.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from .jit import Buffer, Input, inline, kernel
 
 BLOCK = 256  # rows
 STRIDE = BLOCK + 16  # not a power of two, or the columns would compete for the same cache sets
-SIDE = 4  # of the square of dot products that is held in registers
+SIDE = 4  # of the block of dot products that is held in registers
 PANEL = 62  # features at a time, where only each one's own moments are wanted
 
 
@@ -30,11 +31,13 @@ def to_columns(X: Input, y: Input, columns: Buffer) -> None:
                 simd.prefetch(X.T, (j, i + BLOCK))
                 simd.store(columns, (j, i), simd.load(X.T, (j, i), zero, m - i))
     else:
-        for i in range(0, m, 8):
-            for j in range(0, n, 8):
-                simd.prefetch(X, (simd.span(i + 64, 8), j))
-                tile = simd.load(X, (simd.capped(simd.span(i, 8), m - 1), j), zero, n - j)
-                simd.store(columns, (simd.span(j, 8), i), simd.transpose(tile))
+        like = simd.register(columns)
+        side = simd.lanes(like)
+        for i in range(0, m, side):
+            for j in range(0, n, side):
+                simd.prefetch(X, (simd.span(i + 64, side), j))
+                tile = simd.load(X, (simd.capped(simd.span(i, side), m - 1), j), like, n - j)
+                simd.store(columns, (simd.span(j, side), i), simd.transpose(tile))
     for i in range(0, m, 8):
         simd.prefetch(y, i + BLOCK)
         simd.store(columns, (n, i), simd.load(y, i, zero, m - i))
@@ -60,31 +63,40 @@ def _centre(
         low[j], high[j] = min(low[j], simd.lowest(least)), max(high[j], simd.highest(most))
 
 
+@inline
+def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
+    """Of `SIDE` columns from a on with each of three from b on: all that 16 registers hold."""
+    zero = simd.register(columns)
+    p = q = r = s = (zero, zero, zero)
+    for i in range(0, m, simd.lanes(zero)):
+        right = simd.load(columns, (simd.span(b, 3), i), zero)
+        left = simd.load(columns, (simd.span(a, SIDE), i), zero)
+        p, q = simd.multiply_add(right, left[0], p), simd.multiply_add(right, left[1], q)
+        r, s = simd.multiply_add(right, left[2], r), simd.multiply_add(right, left[3], s)
+    return (
+        simd.row_sums((p[0], q[0], r[0], s[0])),
+        simd.row_sums((p[1], q[1], r[1], s[1])),
+        simd.row_sums((p[2], q[2], r[2], s[2])),
+    )
+
+
 @kernel
 def add_gram(
     X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, gram: Buffer
 ) -> None:
-    """Adds the moments of [X, y, 1] to `gram`, whose side is a multiple of `SIDE`."""
+    """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
     m, n = X.shape
     columns = scratch(n + 8, STRIDE, np.float64)
-    zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
         to_columns(X[start:stop], y[start:stop], columns)
         _centre(columns, n + 1, stop - start, weights[start:stop], origin, low, high)
         for a in range(0, n + 2, SIDE):
-            for b in range(0, a + 1, SIDE):
-                s0 = s1 = s2 = s3 = (zero, zero, zero, zero)
-                for i in range(0, stop - start, 8):
-                    left = simd.load(columns, (simd.span(a, SIDE), i), zero)
-                    right = simd.load(columns, (simd.span(b, SIDE), i), zero)
-                    s0, s1 = simd.multiply_add(right, left[0], s0), simd.multiply_add(right, left[1], s1)
-                    s2, s3 = simd.multiply_add(right, left[2], s2), simd.multiply_add(right, left[3], s3)
-                square = simd.row_sums(s0), simd.row_sums(s1), simd.row_sums(s2), simd.row_sums(s3)
-                simd.add_to(gram, (simd.span(a, SIDE), b), square)
+            for b in range(0, min(a + SIDE, n + 2), 3):
+                simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
     for a in range(n + 2):
         for b in range(a):
-            gram[b, a] = gram[a, b]
+            gram[a, b] = gram[b, a]
 
 
 @kernel

@@ -12,10 +12,11 @@ from .jit import Buffer, Input, inline
 
 TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
 HALF = TILE // 2
-BYTES_AHEAD = 16 << 10
-COLUMN_RUN_BYTES = 4 << 10  # of one column: enough for the processor to stream
-COLUMN_BLOCK_BYTES = 1 << 20  # about a second-level cache
-MAX_CACHED_COLUMNS = 1024
+BYTES_AHEAD = 8 << 10
+COLUMN_RUN_BYTES = 2 << 10  # of one column: enough for the processor to stream
+MAX_CACHED_COLUMNS = 256  # so many runs fit a second-level cache; with more, longer runs pay
+SHORT_ROW_BYTES = 2 << 10
+Later = tuple[Any, int, bool]  # rows to prefetch, from which column on, and whether they are `short_rows`
 
 
 @inline
@@ -37,9 +38,7 @@ def rows_ahead(X: Input) -> int:
 
 @inline
 def block_rows(X: Input) -> int:
-    n = X.shape[1]
-    run = min(COLUMN_RUN_BYTES, COLUMN_BLOCK_BYTES // n) if n <= MAX_CACHED_COLUMNS else COLUMN_RUN_BYTES
-    return run // X.itemsize // 16 * 16
+    return COLUMN_RUN_BYTES * (1 if X.shape[1] <= MAX_CACHED_COLUMNS else 4) // X.itemsize
 
 
 @inline
@@ -67,12 +66,28 @@ def _load(A: Input, rows: Any, j: int, like: Any, row_shift: Any, lane_shift: An
 
 
 @inline
-def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, later: Any) -> Any:
-    """`A[rows] @ v`. It prefetches along `later`, a tuple of rows and a first column."""
-    zero = simd.zeros(v)
+def short_rows(X: Input) -> bool:
+    """Whether rows lie end to end, several to a page."""
+    return X.strides[0] == X.shape[1] * X.itemsize <= SHORT_ROW_BYTES
+
+
+@inline
+def _ask_along(A: Input, later: Later, j: int, like: Any) -> None:
+    rows, first, short = later
+    if short:  # taking turns within a page would throw the processor's own prefetcher off
+        for k in range(0, len(rows) * simd.lanes(like), simd.lanes(simd.zeros(A))):
+            simd.prefetch(A, (rows[0], len(rows) * j + k))
+    else:
+        simd.prefetch(A, (rows, first + j))
+
+
+@inline
+def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, later: Later) -> Any:
+    """`A[rows] @ v`, prefetching `later` at the same pace."""
+    zero = simd.register(v)
     sums = simd.tile_of(zero, rows)
     for j in range(0, A.shape[1], simd.lanes(zero)):
-        simd.prefetch(A, (later[0], later[1] + j))
+        _ask_along(A, later, j, zero)
         tile = _load(A, rows, j, zero, row_shift, lane_shift)
         sums = simd.multiply_add(tile, simd.load(v, j, zero), sums)
     return simd.row_sums(sums)
@@ -80,21 +95,22 @@ def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, la
 
 @inline
 def add_rows(
-    A: Input, rows: Any, factors: Any, like: Any, out: Buffer, row_shift: Any, lane_shift: Any, later: Any
+    A: Input, rows: Any, factors: Any, out: Buffer, row_shift: Any, lane_shift: Any, later: Later
 ) -> None:
     """`out += factors @ A[rows]`, prefetching as `dot_rows` does."""
+    like = simd.register(out)
     for j in range(0, A.shape[1], simd.lanes(like)):
-        simd.prefetch(A, (later[0], later[1] + j))
+        _ask_along(A, later, j, like)
         simd.add_to(out, j, simd.combine(_load(A, rows, j, like, row_shift, lane_shift), factors))
 
 
 @inline
-def ask_for(A: Input, later: Any) -> None:
+def ask_for(A: Input, later: Later) -> None:
     """The prefetches of a loop that is left out."""
-    j = 0
+    j, line = 0, simd.zeros(A)
     while j < A.shape[1]:
-        simd.prefetch(A, (later[0], later[1] + j))
-        j = simd.opaque(j + simd.LINE // A.itemsize)
+        _ask_along(A, later, j, line)
+        j = simd.opaque(j + simd.lanes(line))
 
 
 @inline
@@ -110,10 +126,10 @@ def predict_columns(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer)
     for i in range(0, m, simd.lanes(zero)):
         simd.store(h, i, zero)
     for j in range(0, n - TILE + 1, TILE):
-        columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down)
-        add_rows(block.T, columns, simd.take(coef, columns), zero, h, shift, None, later)
+        columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down, False)
+        add_rows(block.T, columns, simd.take(coef, columns), h, shift, None, later)
     for j in range(n - n % TILE, n):
-        add_rows(block.T, (j,), simd.take(coef, (j,)), zero, h, shift, None, (j, m))
+        add_rows(block.T, (j,), simd.take(coef, (j,)), h, shift, None, ((j,), m, False))
 
 
 @inline
@@ -121,7 +137,7 @@ def add_column_products(block: Input, shift: Buffer | None, slopes: Buffer, grad
     """gradient += slopes @ (block − shift)"""
     (m, n), (across, down) = block.shape, _later(block)
     for j in range(0, n - TILE + 1, TILE):
-        later = simd.span(j + across + HALF, HALF), down
+        later = simd.span(j + across + HALF, HALF), down, False
         simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, shift, None, later))
     for j in range(n - n % TILE, n):
-        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, shift, None, (j, m)))
+        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, shift, None, ((j,), m, False)))

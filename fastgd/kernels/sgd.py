@@ -144,10 +144,10 @@ def batch_epoch(
             simd.store(targets, 0, simd.pack(simd.take(y, rows)))
             if len(weights):
                 simd.store(masses, 0, simd.pack(simd.take(weights, rows)))
-            simd.store(h, 0, products.dot_rows(X, rows, coef, None, shift, (later[:4], 0)))
+            simd.store(h, 0, products.dot_rows(X, rows, coef, None, shift, (later[:4], 0, False)))
             to_slopes(loss, h, intercept, targets[:count], masses[: min(count, len(weights) * TILE)], sums, 0)
             slopes = simd.take(h, simd.span(0, TILE))
-            products.add_rows(X, rows, slopes, zero, gradient, None, shift, (later[4:], 0))
+            products.add_rows(X, rows, slopes, gradient, None, shift, (later[4:], 0, False))
         step = -lr / (stop - start)
         for j in range(0, n, simd.lanes(zero)):
             direction = simd.load(gradient, j, zero)

@@ -14,6 +14,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing import signature, templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -103,6 +104,13 @@ def _pairs(vectors: list[Any]) -> Any:
     return zip(vectors[::2], vectors[1::2], strict=True)
 
 
+def _joined(builder: Any, vectors: list[Any]) -> Any:
+    """2ᵏ vectors end to end."""
+    while len(vectors) > 1:
+        vectors = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in _pairs(vectors)]
+    return vectors[0]
+
+
 def _item_size(context: Any, array: Any) -> Any:
     return I64(context.get_abi_sizeof(context.get_data_type(array.dtype)))
 
@@ -151,12 +159,23 @@ def _branch(builder: Any, condition: Any, then: Callable[[], Any], otherwise: Ca
 # Memory
 
 
+def _zeros(like: Any, size: int) -> Any:
+    dtype = getattr(like, "dtype", like)
+    vector = Vector(dtype, 8 * size // dtype.bitwidth)
+    return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
 @intrinsic
 def zeros(_: Any, like: Any) -> Any:
     """A vector of zeros in the dtype of an array or a number."""
-    dtype = getattr(like, "dtype", like)
-    vector = Vector(dtype, 8 * LINE // dtype.bitwidth)
-    return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+    return _zeros(like, LINE)
+
+
+@intrinsic
+def register(_: Any, like: Any) -> Any:
+    """`zeros` for a loop with many running sums: so narrow that 16 such vectors stay in registers."""
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
+    return _zeros(like, LINE if "+avx512f" in features else LINE // 2)
 
 
 @intrinsic
@@ -173,7 +192,7 @@ def borrowed(_: Any, array: Any) -> Any:
 
 @intrinsic
 def lanes(_: Any, vector: Any) -> Any:
-    return types.int64(vector), lambda *_: I64(vector.lanes)
+    return types.literal(vector.lanes)(vector), lambda *_: I64(vector.lanes)
 
 
 @intrinsic
@@ -287,10 +306,8 @@ def _unzip(builder: Any, vectors: list[Any]) -> list[Any]:
     """From vectors that hold short rows end to end, a vector of each column."""
     width, size = len(vectors), vectors[0].type.count
     if width % 2:
-        mixed = vectors + vectors[-1:] * ((1 << (width - 1).bit_length()) - width)
-        while len(mixed) > 1:
-            mixed = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in _pairs(mixed)]
-        return [_shuffle(builder, mixed[0], mixed[0], range(j, size * width, width)) for j in range(width)]
+        mixed = _joined(builder, vectors + vectors[-1:] * ((1 << (width - 1).bit_length()) - width))
+        return [_shuffle(builder, mixed, mixed, range(j, size * width, width)) for j in range(width)]
     # Halving takes the fewest shuffles. The fence keeps LLVM from merging them into more.
     fence = _llvm("arithmetic.fence")
     even, odd = (
@@ -318,7 +335,7 @@ def deinterleave(_: Any, rows: Any, first: Any, columns: Any, like: Any, ahead: 
         )
 
         def of_width(width: int) -> list[Any]:
-            for k in range(width):
+            for k in range(0, width, max(1, LINE // context.get_abi_sizeof(stored))):
                 _prefetch(builder, builder.gep(later, [I64(k)]))
             vectors = [builder.load(builder.gep(now, [I64(k)]), align=1, typ=stored) for k in range(width)]
             found = [_convert(builder, column, zero.type.element) for column in _unzip(builder, vectors)]
@@ -552,7 +569,7 @@ def _fold(builder: Any, vectors: list[Any], emit: Callable[..., Any]) -> Any:
             emit(builder, _shuffle(builder, a, b, low), _shuffle(builder, a, b, high)) for a, b in pairs
         ]
         width = half
-    return vectors[0]
+    return _joined(builder, vectors)
 
 
 @intrinsic
