@@ -64,7 +64,7 @@ class DenseRows(Rows):
             return total + sgd.dense_epoch(*rows, theta, loss, lr, keep, rate, shift, batch_size)
 
         size = STRETCH // self.n_features // batch_size * batch_size
-        if self.n_features < 8 or self.work < SERIAL_WORK or not size or not by_column(self.X):
+        if self.n_features < 3 or self.work < SERIAL_WORK or not size or not by_column(self.X):
             return step(0.0, (self.X, self.y, self.weights, order))
         # Here every number is a cache miss of its own. The steps are sequential, but threads can
         # share the fetching: each copies a stretch of the order, then takes its turn to step.
@@ -74,10 +74,9 @@ class DenseRows(Rows):
 
     def _gathered(self, visits: Array) -> Visits:
         m = len(visits)
-        X = np.empty((m + 1, self.n_features), self.X.dtype)[:m]
-        sgd.gather(self.X, visits, X)
-        weights = self.weights[visits] if len(self.weights) else self.weights
-        return X, self.y[visits], weights, np.arange(m, dtype=visits.dtype)
+        X, scalars = np.empty((m + 3, self.n_features), self.X.dtype)[:m], np.empty((2, m))
+        sgd.gather(self.X, self.y, self.weights, visits, X, scalars)
+        return X, scalars[0], scalars[1, : len(self.weights) and m], np.arange(m, dtype=visits.dtype)
 
     def checksum(self) -> int:
         return bit_sum(self.X, self.y, self.weights)

@@ -56,7 +56,7 @@ def narrow_tile(X: Input, i: int, columns: Any, like: Any, shift: Buffer | None,
 
 
 @inline
-def _load(A: Input, rows: Any, j: int, like: Any, row_shift: Any, lane_shift: Any) -> Any:
+def shifted_tile(A: Input, rows: Any, j: int, like: Any, row_shift: Any, lane_shift: Any) -> Any:
     tile = simd.load(A, (rows, j), like, A.shape[1] - j)
     if row_shift is not None:
         tile = simd.minus(tile, simd.take(row_shift, rows))
@@ -88,7 +88,7 @@ def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, la
     sums = simd.tile_of(zero, rows)
     for j in range(0, A.shape[1], simd.lanes(zero)):
         _ask_along(A, later, j, zero)
-        tile = _load(A, rows, j, zero, row_shift, lane_shift)
+        tile = shifted_tile(A, rows, j, zero, row_shift, lane_shift)
         sums = simd.multiply_add(tile, simd.load(v, j, zero), sums)
     return simd.row_sums(sums)
 
@@ -101,7 +101,7 @@ def add_rows(
     like = simd.register(out)
     for j in range(0, A.shape[1], simd.lanes(like)):
         _ask_along(A, later, j, like)
-        simd.add_to(out, j, simd.combine(_load(A, rows, j, like, row_shift, lane_shift), factors))
+        simd.add_to(out, j, simd.combine(shifted_tile(A, rows, j, like, row_shift, lane_shift), factors))
 
 
 @inline

@@ -5,8 +5,11 @@ An epoch applies, for each batch and each coefficient j,
     coef[j] = keep[j]·coef[j] − rate[j]·lr·mean(slope·(x[j] − shift[j]))
 
 `keep` carries the penalty, and `rate` and `shift` the feature scaling. Rows come in random order,
-so an epoch is bound by memory latency, and asks for each row well before its turn.
+so an epoch is bound by memory latency, and asks for each row well before its turn. Asking again
+shortly before it pays too, as a busy processor may drop a hint.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from .products import TILE
 from .sums import COST, GRADIENT, split, to_slopes, weighted_loss
 
 LINES_IN_FLIGHT = 128
+GROUP = 4  # rows whose ten products fit the registers
 
 
 @inline
@@ -31,6 +35,12 @@ def row_loss(loss: Loss, h: float, y: Input, weights: Input, i: int) -> tuple[fl
 def _visits_ahead(X: Input) -> int:
     lines = 2 + X.shape[1] * min(abs(X.strides[1]), simd.LINE) // simd.LINE
     return max(4, LINES_IN_FLIGHT // lines)
+
+
+@inline
+def _group(order: Input, first: int) -> Any:
+    """The rows of the visits from `first` on. The last one stands in past the end."""
+    return simd.take(order, simd.capped(simd.span(first, GROUP), len(order) - 1))
 
 
 @inline
@@ -53,6 +63,48 @@ def _finish(theta: Buffer, intercept: float, coef: Buffer, n: int) -> None:
         theta[len(theta) - n + j] = coef[j]
 
 
+@inline
+def _scaled(x: Any, rate: Buffer | None, j: int) -> Any:
+    return x if rate is None else x * simd.load(rate, j, x)
+
+
+@inline
+def _group_products(
+    X: Input, rows: Any, coef: Buffer, keep: Buffer, rate: Buffer | None, shift: Buffer | None, wanted: Any
+) -> Any:
+    """Each row's product with the coefficients, and with each earlier row, as decayed by its turn."""
+    zero = simd.register(coef)
+    h0 = h1 = h2 = h3 = g10 = g20 = g21 = g30 = g31 = g32 = zero
+    for j in range(0, X.shape[1], simd.lanes(zero)):
+        simd.prefetch(X, (wanted, j))
+        x0, x1, x2, x3 = products.shifted_tile(X, rows, j, zero, None, shift)
+        c, k = simd.load(coef, j, zero), simd.load(keep, j, zero)
+        h0 = simd.multiply_add(c, x0, h0)
+        c, d0 = c * k, _scaled(x0, rate, j)
+        h1, g10 = simd.multiply_add((c, d0), x1, (h1, g10))
+        c, d0, d1 = c * k, d0 * k, _scaled(x1, rate, j)
+        h2, g20, g21 = simd.multiply_add((c, d0, d1), x2, (h2, g20, g21))
+        c, d0, d1, d2 = c * k, d0 * k, d1 * k, _scaled(x2, rate, j)
+        h3, g30, g31, g32 = simd.multiply_add((c, d0, d1, d2), x3, (h3, g30, g31, g32))
+    return simd.row_sums((h0, h1, h2, h3)), simd.row_sums((g10, g20, g21, g30, g31, g32, zero, zero))
+
+
+@inline
+def _group_steps(
+    X: Input, rows: Any, steps: Any, count: int, coef: Buffer, keep: Buffer, rate: Buffer | None,
+    shift: Buffer | None, wanted: Any,
+) -> None:  # fmt: skip
+    zero = simd.register(coef)
+    for j in range(0, X.shape[1], simd.lanes(zero)):
+        simd.prefetch(X, (wanted, j))
+        tile = products.shifted_tile(X, rows, j, zero, None, shift)
+        c, k = simd.load(coef, j, zero), simd.load(keep, j, zero)
+        for r in range(GROUP):
+            if r < count:
+                c = simd.multiply_add(c, k, _scaled(tile[r], rate, j) * steps[r])
+        simd.store(coef, j, c)
+
+
 @kernel
 def row_epoch(
     X: Input, y: Input, weights: Input, order: Input, theta: Buffer, loss: Loss, lr: float,
@@ -60,40 +112,33 @@ def row_epoch(
 ) -> float:  # fmt: skip
     """One step per row. Returns the sum of the losses.
 
-    The coefficients run one step late, and an inner product of the two rows makes up for it. The
-    iterates are the textbook's, but a row need not wait for the last one's update.
+    Four rows are predicted at once, and their inner products make up for the steps between them.
+    The iterates are the textbook's, but a row need not wait for the last one's update.
     """
-    n, ahead, last = X.shape[1], _visits_ahead(X), len(order) - 1
+    n, ahead = X.shape[1], _visits_ahead(X)
     intercept, given = split(theta, n)
-    coef, directions = padded_copy(given, np.float64), scratch(2, n, np.float64)
-    zero, x0 = simd.zeros(coef), np.float64(len(theta) - n)
-    total = step = older_step = 0.0
-    for visit in range(len(order)):
-        i, later, turn = order[visit], order[np.uint64(min(visit + ahead, last))], visit & 1
-        _ask_for(X, y, weights, later)
-        dot = overlap = zero
-        for j in range(0, n, simd.lanes(zero)):
-            simd.prefetch(X, (later, j))
-            x = simd.load(X, (i, j), zero, n - j)
-            if shift is not None:
-                x -= simd.load(shift, j, zero)
-            older, previous = simd.load(directions, ((turn, 1 - turn), j), zero)
-            late = simd.multiply_add(older, older_step, simd.load(coef, j, zero))
-            if visit:
-                late *= simd.load(keep, j, zero)
-            dot, overlap = simd.multiply_add((late, previous), x, (dot, overlap))
-            simd.store(coef, j, late)
-            simd.store(directions, (turn, j), x if rate is None else x * simd.load(rate, j, zero))
-        stale, correction = simd.unpack(simd.row_sums((dot, overlap)))
-        h = simd.multiply_add(step, correction + x0, stale + intercept)
-        value, slope = row_loss(loss, h, y, weights, i)
-        total += value
-        intercept += step * x0
-        older_step, step = step, -lr * slope
-    turn = len(order) & 1
-    for j in range(n):
-        coef[j] = keep[j] * (coef[j] + older_step * directions[turn, j]) + step * directions[1 - turn, j]
-    _finish(theta, intercept + step * x0, coef, n)
+    coef, x0, total = padded_copy(given, np.float64), np.float64(len(theta) - n), 0.0
+    for first in range(0, len(order), GROUP):
+        rows, count = _group(order, first), len(order) - first
+        soon, later = _group(order, first + GROUP), _group(order, first + ahead)
+        for i in later + soon:
+            _ask_for(X, y, weights, i)
+        h, g = _group_products(X, rows, coef, keep, rate, shift, later[:2] + soon[:2])
+        h0, h1, h2, h3 = simd.unpack(h + intercept)
+        g10, g20, g21, g30, g31, g32, _, _ = simd.unpack((g + x0) * -lr)
+        v0, s0 = row_loss(loss, h0, y, weights, rows[0])
+        v1, s1 = row_loss(loss, simd.multiply_add(s0, g10, h1), y, weights, rows[1])
+        v2, s2 = row_loss(loss, simd.multiply_add(s1, g21, h2 + s0 * g20), y, weights, rows[2])
+        v3, s3 = row_loss(loss, simd.multiply_add(s2, g32, h3 + s0 * g30 + s1 * g31), y, weights, rows[3])
+        values, steps = (v0, v1, v2, v3), (-lr * s0, -lr * s1, -lr * s2, -lr * s3)
+        if count >= GROUP:  # a constant count compiles to no test
+            _group_steps(X, rows, steps, GROUP, coef, keep, rate, shift, later[2:] + soon[2:])
+        else:
+            _group_steps(X, rows, steps, count, coef, keep, rate, shift, rows)
+        for r in range(GROUP):
+            if r < count:
+                total, intercept = total + values[r], intercept + x0 * steps[r]
+    _finish(theta, intercept, coef, n)
     return total
 
 
@@ -176,13 +221,16 @@ def dense_epoch(
 
 
 @kernel
-def gather(X: Input, order: Input, rows: Buffer) -> None:
-    """`rows[:] = X[order]`. `rows` must have a vector's room after its end."""
+def gather(X: Input, y: Input, weights: Input, order: Input, rows: Buffer, scalars: Buffer) -> None:
+    """Copies the visits to `rows`, which has a vector's room after it, and y and weights to `scalars`."""
     n, ahead, last = X.shape[1], _visits_ahead(X), len(order) - 1
     zero = simd.zeros(0.0)
     for visit in range(len(order)):
         i, later = order[visit], order[np.uint64(min(visit + ahead, last))]
+        _ask_for(X, y, weights, later)
+        scalars[0, visit] = y[i]
+        if len(weights):
+            scalars[1, visit] = weights[i]
         for j in range(0, n, simd.lanes(zero)):
-            for k in range(j, min(j + simd.lanes(zero), n)):
-                simd.prefetch(X, (later, k))
+            simd.prefetch(X, (later, j))
             simd.store(rows, (visit, j), simd.load(X, (i, j), zero, n - j))
