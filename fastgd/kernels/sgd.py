@@ -38,8 +38,14 @@ def _visits_ahead(X: Input) -> int:
 
 
 @inline
+def row_at(order: Input, visit: int) -> Any:
+    """The last row stands in past the end."""
+    return order[np.uint64(min(visit, len(order) - 1))]
+
+
+@inline
 def _group(order: Input, first: int) -> Any:
-    """The rows of the visits from `first` on. The last one stands in past the end."""
+    """`row_at` each visit of a group."""
     return simd.take(order, simd.capped(simd.span(first, GROUP), len(order) - 1))
 
 
@@ -148,14 +154,16 @@ def single_feature_epoch(
     keep: Buffer, rate: Buffer | None, shift: Buffer | None,
 ) -> float:  # fmt: skip
     """`row_epoch` for n = 1, where all of the state fits in scalar registers."""
-    x0, last = np.float64(len(theta) - 1), len(order) - 1
+    x0 = np.float64(len(theta) - 1)
     intercept, coef, total = x0 * theta[0], theta[-1], 0.0
     for visit in range(len(order)):
-        i, later = order[visit], order[np.uint64(min(visit + LINES_IN_FLIGHT // 2, last))]
-        simd.prefetch(X, (later, 0))
-        simd.prefetch(y, later)
-        if len(weights):
-            simd.prefetch(weights, later)
+        for ahead in (LINES_IN_FLIGHT // 2, LINES_IN_FLIGHT // 4):
+            later = row_at(order, visit + ahead)
+            simd.prefetch(X, (later, 0))
+            simd.prefetch(y, later)
+            if len(weights):
+                simd.prefetch(weights, later)
+        i = order[visit]
         x = np.float64(X[i, 0]) if shift is None else X[i, 0] - shift[0]
         value, slope = row_loss(loss, simd.multiply_add(x, coef, intercept), y, weights, i)
         total += value
@@ -183,7 +191,7 @@ def batch_epoch(
         for first in range(start, stop, TILE):
             count = min(TILE, stop - first)
             for k in range(count):
-                _ask_for(X, y, weights, order[np.uint64(min(first + k + ahead, last))])
+                _ask_for(X, y, weights, row_at(order, first + k + ahead))
             rows = simd.take(order, simd.capped(simd.span(first, TILE), stop - 1))
             later = simd.take(order, simd.capped(simd.span(first + ahead, TILE), last))
             simd.store(targets, 0, simd.pack(simd.take(y, rows)))
@@ -223,10 +231,10 @@ def dense_epoch(
 @kernel
 def gather(X: Input, y: Input, weights: Input, order: Input, rows: Buffer, scalars: Buffer) -> None:
     """Copies the visits to `rows`, which has a vector's room after it, and y and weights to `scalars`."""
-    n, ahead, last = X.shape[1], _visits_ahead(X), len(order) - 1
+    n, ahead = X.shape[1], _visits_ahead(X)
     zero = simd.zeros(0.0)
     for visit in range(len(order)):
-        i, later = order[visit], order[np.uint64(min(visit + ahead, last))]
+        i, later = order[visit], row_at(order, visit + ahead)
         _ask_for(X, y, weights, later)
         scalars[0, visit] = y[i]
         if len(weights):

@@ -1,8 +1,9 @@
 """Explicit vectors for Numba: the only file that speaks LLVM.
 
 Numba's auto-vectoriser leaves short loops scalar and stays at 256 bits. A `Vector` is one cache
-line wide, and LLVM splits it where the registers are narrower. A *tile* is a tuple of vectors,
-which stays in registers. Arithmetic broadcasts scalars over vectors, and both over tiles.
+line wide, and LLVM splits it where the registers are narrower, or it is one `register` wide. A
+*tile* is a tuple of vectors, which stays in registers. Arithmetic broadcasts scalars over vectors,
+and both over tiles.
 """
 
 import functools

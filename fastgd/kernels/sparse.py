@@ -13,12 +13,13 @@ from ..losses import Loss
 from . import simd
 from .buffers import scratch
 from .jit import Buffer, Input, Output, inline, kernel
-from .sgd import row_loss
+from .sgd import row_at, row_loss
 from .sums import GRADIENT, split, to_slopes
 
 BLOCK = 128  # rows
 FAINT = 1e-50  # a shared factor is multiplied in before it can underflow
-AHEAD = 8  # visits
+AHEAD, SOON = 8, 3  # visits: a row is asked for twice, as in a dense epoch
+MAX_CACHED_COEFFICIENTS = 1 << 18
 
 
 @inline
@@ -100,8 +101,18 @@ def add_spreads(
 def _ask_for(entries: Buffer, start: int, stop: int) -> None:
     while start < stop:
         simd.prefetch(entries, start)
-        start += simd.LINE // entries.itemsize
+        start += simd.lanes(simd.zeros(entries))
     simd.prefetch(entries, stop - 1)
+
+
+@inline
+def _ask_for_row(values: Buffer, columns: Buffer, starts: Buffer, y: Input, weights: Input, i: Any) -> None:
+    start, stop = starts[i], starts[i + np.uint64(1)]
+    _ask_for(values, start, stop)
+    _ask_for(columns, start, stop)
+    simd.prefetch(y, i)
+    if len(weights):
+        simd.prefetch(weights, i)
 
 
 @inline
@@ -127,7 +138,7 @@ def epoch(
     coefficient catches up with its own when its column is met.
     """
     intercept, coef = split(theta, n)
-    slopes, last = np.empty(batch_size), len(order) - 1
+    slopes = np.empty(batch_size)
     if keep is not None:
         log_keep, decayed = np.log(np.abs(keep)), np.zeros(n, np.int64)
     total, steps, scale = 0.0, 0, 1.0
@@ -135,13 +146,13 @@ def epoch(
         stop = min(start + batch_size, len(order))
         for visit in range(start, stop):
             # Where a row lies must arrive before the row can be asked for.
-            simd.prefetch(starts, order[min(visit + 2 * AHEAD, last)])
-            later = order[min(visit + AHEAD, last)]
-            simd.prefetch(y, later)
-            if len(weights):
-                simd.prefetch(weights, later)
-            _ask_for(values, starts[later], starts[np.uint64(later) + np.uint64(1)])
-            _ask_for(columns, starts[later], starts[np.uint64(later) + np.uint64(1)])
+            simd.prefetch(starts, row_at(order, visit + 3 * AHEAD))
+            simd.prefetch(starts, row_at(order, visit + 2 * AHEAD) + 1)
+            _ask_for_row(values, columns, starts, y, weights, row_at(order, visit + AHEAD))
+            _ask_for_row(values, columns, starts, y, weights, row_at(order, visit + SOON))
+            if n > MAX_CACHED_COEFFICIENTS:
+                for k in _entries(starts, row_at(order, visit + 1)):
+                    simd.prefetch(coef, columns[k])
             i = order[visit]
             if keep is not None:
                 for k in _entries(starts, i):
@@ -155,7 +166,7 @@ def epoch(
             if keep is not None:
                 for k in _entries(starts, i):
                     _catch_up(coef, keep, log_keep, decayed, np.uint64(columns[k]), steps)
-            _add_row(values, columns, starts, i, origin, step / scale, rate, coef)
+            _add_row(values, columns, starts, i, origin, step * (1 / scale), rate, coef)
             intercept += step
         intercept *= len(theta) - n
         if scale < FAINT or stop == len(order):
