@@ -59,7 +59,7 @@ def narrow_sums(
         if n == 1:
             _narrow_block(*block, (0,), simd.zeros(coef))
         elif n <= HALF:
-            _narrow_block(*block, simd.span(0, HALF), simd.zeros(coef))
+            _narrow_block(*block, simd.span(0, HALF), simd.register(coef))
         else:
             _narrow_block(*block, simd.span(0, TILE), simd.register(coef))
     _move(gradient, sums)
