@@ -1,9 +1,8 @@
 """Explicit vectors for Numba: the only file that speaks LLVM.
 
 Numba's auto-vectoriser leaves short loops scalar and stays at 256 bits. A `Vector` is one cache
-line wide, and LLVM splits it where the registers are narrower, or it is one `register` wide. A
-*tile* is a tuple of vectors, which stays in registers. Arithmetic broadcasts scalars over vectors,
-and both over tiles.
+line or one `register` wide, and LLVM splits it where it must. A *tile* is a tuple of vectors, which
+stays in registers. Arithmetic broadcasts scalars over vectors, and both over tiles.
 """
 
 import functools
@@ -101,6 +100,14 @@ def _hide(builder: Any, value: Any) -> Any:
     return builder.asm(ir.FunctionType(value.type, [value.type]), "", "=r,0", [value], side_effect=False)
 
 
+def _align_stack(builder: Any) -> None:
+    """Left alone, a spilled vector is unaligned in some processes, which can halve the speed."""
+    with builder.goto_entry_block():
+        slot = builder.alloca(I64)
+        slot.align = LINE
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+
 def _pairs(vectors: list[Any]) -> Any:
     return zip(vectors[::2], vectors[1::2], strict=True)
 
@@ -163,7 +170,12 @@ def _branch(builder: Any, condition: Any, then: Callable[[], Any], otherwise: Ca
 def _zeros(like: Any, size: int) -> Any:
     dtype = getattr(like, "dtype", like)
     vector = Vector(dtype, 8 * size // dtype.bitwidth)
-    return vector(like), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        _align_stack(builder)
+        return ir.Constant(context.get_value_type(vector), None)
+
+    return vector(like), generate
 
 
 @intrinsic
