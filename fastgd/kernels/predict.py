@@ -22,7 +22,7 @@ def _predict_rows(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> No
 
 @inline
 def _predict_narrow(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
-    zero, columns, ahead = simd.zeros(h), simd.span(0, TILE), products.rows_ahead(X)
+    zero, columns, ahead = simd.register(h), simd.span(0, TILE), products.rows_ahead(X)
     for i in range(0, len(X), simd.lanes(zero)):
         tile = products.narrow_tile(X, simd.opaque(i), columns, zero, shift, ahead)
         simd.store(h, i, simd.combine(tile, simd.take(coef, columns)))

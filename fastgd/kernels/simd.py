@@ -315,19 +315,24 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), generate
 
 
-def _unzip(builder: Any, vectors: list[Any]) -> list[Any]:
-    """From vectors that hold short rows end to end, a vector of each column."""
+def _unzip(builder: Any, vectors: list[Any], part: int) -> list[Any]:
+    """A vector of each column, from vectors whose parts of `part` lanes hold short rows end to end."""
     width, size = len(vectors), vectors[0].type.count
+
+    def column(j: int, n: int) -> list[int]:
+        places = [divmod(row * n + j, part) for row in range(part)]
+        return [vector * size + first + lane for first in range(0, size, part) for vector, lane in places]
+
     if width % 2:
         mixed = _joined(builder, vectors + vectors[-1:] * ((1 << (width - 1).bit_length()) - width))
-        return [_shuffle(builder, mixed, mixed, range(j, size * width, width)) for j in range(width)]
+        return [_shuffle(builder, mixed, mixed, column(j, width)) for j in range(width)]
     # Halving takes the fewest shuffles. The fence keeps LLVM from merging them into more.
     fence = _llvm("arithmetic.fence")
     even, odd = (
-        _unzip(builder, [fence(builder, _shuffle(builder, a, b, lanes)) for a, b in _pairs(vectors)])
-        for lanes in (range(0, 2 * size, 2), range(1, 2 * size, 2))
+        _unzip(builder, [fence(builder, _shuffle(builder, a, b, lanes)) for a, b in _pairs(vectors)], part)
+        for lanes in (column(0, 2), column(1, 2))
     )
-    return [column for pair in zip(even, odd, strict=True) for column in pair]
+    return [vector for pair in zip(even, odd, strict=True) for vector in pair]
 
 
 @intrinsic
@@ -340,7 +345,9 @@ def deinterleave(_: Any, rows: Any, first: Any, columns: Any, like: Any, ahead: 
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         array = context.make_array(rows)(context, builder, args[0])
-        stored = ir.VectorType(context.get_data_type(rows.dtype), like.lanes)
+        # AVX2 is slow to shuffle across the halves of a register, so each half gets rows of its own.
+        parts = 2 if like.lanes * rows.dtype.bitwidth == 256 else 1
+        stored = ir.VectorType(context.get_data_type(rows.dtype), like.lanes // parts)
         zero, n = ir.Constant(context.get_value_type(like), None), builder.extract_value(array.shape, 1)
         now, later = (
             builder.bitcast(builder.gep(array.data, [builder.mul(row, n)]), stored.as_pointer())
@@ -348,10 +355,15 @@ def deinterleave(_: Any, rows: Any, first: Any, columns: Any, like: Any, ahead: 
         )
 
         def of_width(width: int) -> list[Any]:
-            for k in range(0, width, max(1, LINE // context.get_abi_sizeof(stored))):
+            for k in range(0, width * parts, max(1, LINE // context.get_abi_sizeof(stored))):
                 _prefetch(builder, builder.gep(later, [I64(k)]))
-            vectors = [builder.load(builder.gep(now, [I64(k)]), align=1, typ=stored) for k in range(width)]
-            found = [_convert(builder, column, zero.type.element) for column in _unzip(builder, vectors)]
+            loaded = [
+                builder.load(builder.gep(now, [I64(k)]), align=1, typ=stored) for k in range(width * parts)
+            ]
+            unzipped = _unzip(
+                builder, [_joined(builder, loaded[k::width]) for k in range(width)], stored.count
+            )
+            found = [_convert(builder, column, zero.type.element) for column in unzipped]
             return found + [zero] * (len(columns) - width)
 
         def up_to(width: int) -> list[Any]:  # shuffles need constant patterns
