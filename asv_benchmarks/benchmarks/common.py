@@ -26,6 +26,10 @@ def sparse(m: int, n: int, per_row: int = 20) -> Data:
     return X, X @ rng.normal(size=n) + rng.normal(size=m), np.zeros(n + 1)
 
 
+def agree(ours: np.ndarray, theirs: np.ndarray, tol: float = 1e-9) -> None:
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tol * np.abs(theirs).max())
+
+
 def fastest(*runs: Callable[[], object], rounds: int = 5, rest: float = 0.0) -> np.ndarray:
     """Each run's least time. They take turns, after a rest in which BLAS threads stop spinning."""
 

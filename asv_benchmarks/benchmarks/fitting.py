@@ -51,6 +51,7 @@ class FitRatios:
                 {"loss": "logistic", "l2": 1 / len(y)},
             ),
         }[peer]
+        common.agree(fastgd.fit(X, y, **options).coef, model.fit(X, y).coef_.ravel(), 1e-2)
         ours, theirs = common.fastest(
             lambda: fastgd.fit(X, y, **options), lambda: model.fit(X, y), rounds=3, rest=0.15
         )

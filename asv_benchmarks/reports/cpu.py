@@ -4,6 +4,10 @@ python -m asv_benchmarks.reports.cpu
 """
 
 import importlib.metadata
+import os
+import subprocess
+import sys
+import tempfile
 import timeit
 import tracemalloc
 
@@ -18,15 +22,13 @@ import fastgd
 from fastgd.kernels.simd import prefetch
 
 from ..benchmarks import common
+from ..benchmarks.common import agree
+from ..benchmarks.fitting import FIRST_FIT, FitRatios
 from .page import DOCS, publish, table
 
 WIDTHS = 1, 3, 8, 13, 32, 57, 300, 1000
 LARGE, CACHED = 1 << 25, 1 << 16  # numbers
 THREADS = fastgd.get_num_threads()
-
-
-def agree(ours: np.ndarray, theirs: np.ndarray, tol: float = 1e-9) -> None:
-    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tol * np.abs(theirs).max())
 
 
 def gradient_speeds(n: int, **form: object) -> np.ndarray:
@@ -76,7 +78,8 @@ def report_gradient() -> None:
         title="Gradient of 268 MB of float64, one thread",
     )
     ax.set_xticks(WIDTHS, map(str, WIDTHS))
-    ax.legend(loc="lower right")
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    ax.minorticks_off()
     figure.savefig(DOCS / "throughput.png", dpi=100)
 
 
@@ -155,6 +158,41 @@ def small_rows() -> list[list[object]]:
     return rows
 
 
+def other_rows() -> list[list[object]]:
+    rows: list[list[object]] = [
+        ["`fit`, 254,200 × 32", f"`{peer}`", FitRatios().track_times_peer(peer)]
+        for peer in FitRatios.params[1:]
+    ]
+    X, y, theta = common.sparse(1_000_000, 100_000)
+    fastgd.sgd_epoch(X, y, theta, 0.01)
+    agree(theta[1:], common.sklearn_sgd(X, y, 0.01, 1).coef_, 0.2)  # another order, so other noise
+    ours, one, three = common.fastest(
+        lambda: fastgd.sgd_epoch(X, y, theta, 0.01),
+        lambda: common.sklearn_sgd(X, y, 0.01, 1),
+        lambda: common.sklearn_sgd(X, y, 0.01, 3),
+        rounds=3,
+    )
+    rows.append(["Sparse epoch, 1,000,000 × 100,000, 20 a row", "`SGDRegressor`", (three - one) / 2 / ours])
+    X, y, _ = common.dense(5, 6 * 1_000_000)
+    X, y = X.reshape(-1, 100, 5), y.reshape(-1, 100)
+    runs = (
+        lambda: fastgd.fit_many(X, y, intercept=False).theta,
+        lambda: np.array([np.linalg.lstsq(*problem)[0] for problem in zip(X, y, strict=True)]),
+    )
+    agree(runs[0](), runs[1]())
+    ours, loop = common.fastest(*runs)
+    return [*rows, ["`fit_many`, 10,000 of 100 × 5", "a loop of `lstsq`", loop / ours]]
+
+
+def startup_text() -> str:
+    with tempfile.TemporaryDirectory() as cache:
+        command, env = [sys.executable, "-c", FIRST_FIT], os.environ | {"NUMBA_CACHE_DIR": cache}
+        first, *later = timeit.repeat(
+            lambda: subprocess.run(command, env=env, check=True), number=1, repeat=4
+        )
+    return f"A script that makes one SGD fit takes {first:.1f} s the first time, and then {min(later):.1f} s."
+
+
 def main() -> None:
     versions = ", ".join(
         f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scikit-learn")
@@ -168,6 +206,8 @@ def main() -> None:
     header = "X", "ms", "× LinearRegression", "MB of X", "extra MB"
     shapes = (100, 3), (100_000, 32), (1_000_000, 32), (10_000_000, 3), (100_000, 300), (20_000, 1000)
     publish("performance.md", "fit", table(header, [fit_row(*shape) for shape in shapes]))
+    publish("performance.md", "other", table(("call", "peer", "× peer"), other_rows()))
+    publish("performance.md", "startup", startup_text())
     publish("performance.md", "small", table(("call", "µs", "× NumPy"), small_rows()))
 
 

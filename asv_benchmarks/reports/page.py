@@ -1,6 +1,5 @@
 """Writes tables into the marked places of a page in docs/."""
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -20,5 +19,6 @@ def publish(page: str, name: str, text: str) -> None:
     """Replaces what stands between `<!-- name -->` and the next `<!-- end -->`."""
     print(text, end="\n\n")
     path = DOCS / page
-    place = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    path.write_text(place.sub(lambda _: text + "\n", path.read_text("utf-8")), "utf-8")
+    start = f"<!-- {name} -->\n"
+    before, rest = path.read_text("utf-8").split(start)
+    path.write_text(f"{before}{start}{text}\n{rest[rest.index('<!-- end -->') :]}", "utf-8")
