@@ -1,7 +1,8 @@
 """scikit-learn estimators: thin adapters over `fastgd.fit`."""
 
 import numbers
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -33,42 +34,26 @@ __all__ = ["GDClassifier", "GDRegressor"]
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+# scikit-learn reads the parameters from the generated `__init__`, and has its own repr.
+@dataclass(kw_only=True, repr=False, eq=False)
 class _GD(Stored, BaseEstimator):
     """One linear model for each column of targets."""
 
-    _LOSSES: tuple[str, ...]
+    _LOSSES: ClassVar[tuple[str, ...]]
 
-    def __init__(
-        self,
-        *,
-        solver: str,
-        loss: str,
-        lr: float | None,
-        batch_size: int,
-        sampling: str,
-        l1: float,
-        l2: float,
-        positive: bool,
-        scaling: str | None,
-        max_iter: int | None,
-        tol: float | None,
-        fit_intercept: bool,
-        random_state: Any,
-    ) -> None:
-        self.solver, self.loss, self.lr, self.batch_size, self.sampling = (
-            solver,
-            loss,
-            lr,
-            batch_size,
-            sampling,
-        )
-        self.l1, self.l2, self.positive, self.scaling = l1, l2, positive, scaling
-        self.max_iter, self.tol, self.fit_intercept, self.random_state = (
-            max_iter,
-            tol,
-            fit_intercept,
-            random_state,
-        )
+    solver: str = "auto"
+    loss: str
+    lr: float | None = None
+    batch_size: int = 1
+    sampling: str = "shuffle"
+    l1: float = 0.0
+    l2: float = 0.0
+    positive: bool = False
+    scaling: str | None = "standard"
+    max_iter: int | None = None
+    tol: float | None = None
+    fit_intercept: bool = True
+    random_state: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -128,8 +113,9 @@ class _GD(Stored, BaseEstimator):
     def _partial_fit(self, X: Any, targets: list[Array], sample_weight: Any) -> Self:
         loss, results = checked_loss(self._loss()), []
         self._solver()
+        weights = _weights(sample_weight, X)
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
-            rows = checked_chunk(X, y, _weights(sample_weight, X), loss, None)
+            rows = checked_chunk(X, y, weights, loss, None)
             if rows is None:
                 return self
             if self._exact():
@@ -138,8 +124,7 @@ class _GD(Stored, BaseEstimator):
                 if summary.wide:
                     raise ValueError(
                         "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
-                        "wide, or "
-                        "its solver or loss was another. Use partial_fit from the start"
+                        "wide, or its solver or loss was another. Use partial_fit from the start"
                     )
                 results.append(self._solve(Survey(None, summary, None), None))
             else:
@@ -175,45 +160,14 @@ def _weights(sample_weight: Any, X: Any) -> Any:
     return np.full(X.shape[0], sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GDRegressor(RegressorMixin, _GD):
     """Linear regression with `loss="squared"` or `"huber"`. The parameters are those of `fastgd.fit`."""
 
     _LOSSES = "squared", "huber"
 
-    def __init__(
-        self,
-        *,
-        solver: str = "auto",
-        loss: str = "squared",
-        delta: float = 1.0,
-        lr: float | None = None,
-        batch_size: int = 1,
-        sampling: str = "shuffle",
-        l1: float = 0.0,
-        l2: float = 0.0,
-        positive: bool = False,
-        scaling: str | None = "standard",
-        max_iter: int | None = None,
-        tol: float | None = None,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            solver=solver,
-            loss=loss,
-            lr=lr,
-            batch_size=batch_size,
-            sampling=sampling,
-            l1=l1,
-            l2=l2,
-            positive=positive,
-            scaling=scaling,
-            max_iter=max_iter,
-            tol=tol,
-            fit_intercept=fit_intercept,
-            random_state=random_state,
-        )
-        self.delta = delta
+    loss: str = "squared"
+    delta: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, y_numeric=True, **_INPUT)
@@ -229,43 +183,13 @@ class GDRegressor(RegressorMixin, _GD):
         return self._scores(X)
 
 
+@dataclass(kw_only=True, repr=False, eq=False)
 class GDClassifier(ClassifierMixin, _GD):
     """Logistic regression, one against the rest for three or more classes. Unpenalised by default."""
 
     _LOSSES = ("logistic",)
 
-    def __init__(
-        self,
-        *,
-        solver: str = "auto",
-        loss: str = "logistic",
-        lr: float | None = None,
-        batch_size: int = 1,
-        sampling: str = "shuffle",
-        l1: float = 0.0,
-        l2: float = 0.0,
-        positive: bool = False,
-        scaling: str | None = "standard",
-        max_iter: int | None = None,
-        tol: float | None = None,
-        fit_intercept: bool = True,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            solver=solver,
-            loss=loss,
-            lr=lr,
-            batch_size=batch_size,
-            sampling=sampling,
-            l1=l1,
-            l2=l2,
-            positive=positive,
-            scaling=scaling,
-            max_iter=max_iter,
-            tol=tol,
-            fit_intercept=fit_intercept,
-            random_state=random_state,
-        )
+    loss: str = "logistic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, **_INPUT)

@@ -51,7 +51,7 @@ def test_batch_kernels_over_shapes(rng, dtype, layout):
 @dtypes
 @pytest.mark.parametrize("n", [MAX_CACHED_COLUMNS, MAX_CACHED_COLUMNS + 3])
 def test_columns_too_many_for_the_cache(rng, dtype, n):
-    X, y, w, theta = random_problem(rng, 1100, n, dtype)
+    X, y, w, theta = random_problem(rng, 2100, n, dtype)
     A = np.asfortranarray(X)
     close(fastgd.predict(A, theta), reference.predict(X, theta), TOL[dtype])
     expected = reference.gradient(X, y, theta, sample_weight=w)

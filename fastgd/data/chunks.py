@@ -44,8 +44,8 @@ class ChunkSource(Source):
             change = "other values" if n_rows == self._first_pass[0] else f"{n_rows} rows"
             raise ValueError(
                 f"read() gave {self._first_pass[0]} rows on its first pass and {change} on a later one. "
-                "It must "
-                "return a fresh iterable over the same rows each time, not a generator that has been spent"
+                "It must return a fresh iterable over the same rows each time, not a generator that has "
+                "been spent"
             )
         if not n_rows:
             raise ValueError(

@@ -9,6 +9,7 @@ import numpy as np
 from numba import cuda
 
 from ..kernels import cuda as kernels
+from ..kernels.products import by_column
 from ..losses import LOGISTIC, Loss
 from .source import MIN_TASK_ROWS, Rows, Source, T, column_label, nonfinite_error
 from .summary import Array, Summary
@@ -20,14 +21,10 @@ SECTOR = 32  # bytes that the memory system fetches at once
 MAX_FEATURES = 1 << 18
 
 
-def _by_column(X: Any) -> bool:
-    return X.shape[1] == 1 or abs(X.strides[0]) < abs(X.strides[1])
-
-
 def tiling(X: Any) -> tuple[int, int]:
     """How many threads share a row, and how many of its values each holds."""
     width = 1 << (X.shape[1] - 1).bit_length()
-    lanes = min(max(width // REGISTERS, 1 if _by_column(X) else SECTOR // X.dtype.itemsize), width, THREADS)
+    lanes = min(max(width // REGISTERS, 1 if by_column(X) else SECTOR // X.dtype.itemsize), width, THREADS)
     return lanes, width // lanes
 
 
@@ -35,7 +32,7 @@ def _statistics(X: Any, weights: Any, origin: Array) -> Array:
     m, n = X.shape
     out = cuda.device_array((5, max(1, min(m, MAX_BLOCKS * THREADS // n)), n))
     weighting = (X, False) if weights is None else (weights, True)
-    kernels.column_statistics[MAX_BLOCKS, THREADS](X, *weighting, _by_column(X), cuda.to_device(origin), out)
+    kernels.column_statistics[MAX_BLOCKS, THREADS](X, *weighting, by_column(X), cuda.to_device(origin), out)
     merges: tuple[Any, ...] = np.sum, np.sum, np.min, np.max, np.min
     with np.errstate(all="ignore"):
         return np.array([merge(part, axis=0) for merge, part in zip(merges, out.copy_to_host(), strict=True)])
@@ -83,7 +80,7 @@ class DeviceSource(Source):
         blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, m * lanes // THREADS, (1 << 23) // n))
         parts, total = (cuda.device_array((*lead, kernels.GRADIENT + 1 + n)) for lead in ([blocks], []))
         weighting = (self.y, False) if self.weights is None else (self.weights, True)
-        kernel = kernels.sums_kernel(THREADS, lanes, depth, _by_column(self.X))
+        kernel = kernels.sums_kernel(THREADS, lanes, depth, by_column(self.X))
         kernel[blocks, THREADS](
             self.X, self.y, *weighting, self._y_share, cuda.to_device(model), *loss, parts
         )
@@ -109,22 +106,20 @@ class DeviceSource(Source):
         if self._loss[0] == LOGISTIC and (low < 0 or high > 1):
             raise ValueError(f"y must be from 0 to 1 for logistic loss; got values from {low} to {high}")
 
-    def refuse_nonfinite(self) -> None:
-        _checked_statistics(lambda column: column_label(None, column), self.X)
+    def _checked_columns(self) -> Array:
+        """The statistics of X about 0, from the pass that checks it."""
+        found = _checked_statistics(lambda column: column_label(None, column), self.X, self.weights)
         self._check_labels()
+        return found
+
+    def refuse_nonfinite(self) -> None:
+        self._checked_columns()
 
     def summary(self, max_narrow: int) -> Summary:
         weight = self._total_weight()
-        self.refuse_nonfinite()
-
-        def about(origin: Array) -> Array:
-            return np.hstack(
-                [
-                    _statistics(self.X, self.weights, origin[:-1]),
-                    _statistics(self.y, self.weights, origin[-1:]),
-                ]
-            )
-
-        sums, _, low, high, _ = about(np.zeros(self.n_features + 1))
+        sums, _, low, high, _ = np.c_[self._checked_columns(), _statistics(self.y, self.weights, np.zeros(1))]
         origin = np.clip(sums / weight, low, high)  # exact for a constant column
-        return Summary.about(origin, self.X.shape[0], weight, *about(origin)[:4])
+        centred = np.c_[
+            _statistics(self.X, self.weights, origin[:-1]), _statistics(self.y, self.weights, origin[-1:])
+        ]
+        return Summary.about(origin, self.X.shape[0], weight, *centred[:4])

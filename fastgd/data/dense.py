@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..kernels import gradient, gram, precise, predict, sgd
+from ..kernels.buffers import PADDING
 from ..kernels.products import by_column
 from ..kernels.sums import GRADIENT
 from ..losses import Loss
@@ -73,8 +74,8 @@ class DenseRows(Rows):
         )
 
     def _gathered(self, visits: Array) -> Visits:
-        m = len(visits)
-        X, scalars = np.empty((m + 3, self.n_features), self.X.dtype)[:m], np.empty((2, m))
+        m, n = len(visits), self.n_features
+        X, scalars = np.empty(m * n + PADDING, self.X.dtype)[: m * n].reshape(m, n), np.empty((2, m))
         sgd.gather(self.X, self.y, self.weights, visits, X, scalars)
         return X, scalars[0], scalars[1, : len(self.weights) and m], np.arange(m, dtype=visits.dtype)
 

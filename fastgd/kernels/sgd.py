@@ -50,11 +50,16 @@ def _group(order: Input, first: int) -> Any:
 
 
 @inline
-def _ask_for(X: Input, y: Input, weights: Input, i: int) -> None:
-    """Prefetches all of visit i that a loop over the vectors of a contiguous row would not."""
+def ask_for_target(y: Input, weights: Input, i: int) -> None:
     simd.prefetch(y, i)
     if len(weights):
         simd.prefetch(weights, i)
+
+
+@inline
+def _ask_for(X: Input, y: Input, weights: Input, i: int) -> None:
+    """Prefetches all of visit i that a loop over the vectors of a contiguous row would not."""
+    ask_for_target(y, weights, i)
     if X.shape[1] > 1 and X.strides[1] == X.itemsize:
         simd.prefetch(X, (i, (X.shape[1] - 1) | 7))  # a masked load waits for its unused lanes too
     else:
@@ -160,7 +165,7 @@ def single_feature_epoch(
         for ahead in (LINES_IN_FLIGHT // 2, LINES_IN_FLIGHT // 4):
             later = row_at(order, visit + ahead)
             simd.prefetch(X, (later, 0))
-            simd.prefetch(y, later)
+            simd.prefetch(y, later)  # written out: `ask_for_target` costs this loop 8%
             if len(weights):
                 simd.prefetch(weights, later)
         i = order[visit]
@@ -203,9 +208,7 @@ def batch_epoch(
             products.add_rows(X, rows, slopes, gradient, None, shift, (later[4:], 0, False))
         step = -lr / (stop - start)
         for j in range(0, n, simd.lanes(zero)):
-            direction = simd.load(gradient, j, zero)
-            if rate is not None:
-                direction *= simd.load(rate, j, zero)
+            direction = _scaled(simd.load(gradient, j, zero), rate, j)
             kept = simd.load(coef, j, zero) * simd.load(keep, j, zero)
             simd.store(coef, j, simd.multiply_add(direction, step, kept))
             simd.store(gradient, j, zero)
@@ -240,5 +243,4 @@ def gather(X: Input, y: Input, weights: Input, order: Input, rows: Buffer, scala
         if len(weights):
             scalars[1, visit] = weights[i]
         for j in range(0, n, simd.lanes(zero)):
-            simd.prefetch(X, (later, j))
             simd.store(rows, (visit, j), simd.load(X, (i, j), zero, n - j))

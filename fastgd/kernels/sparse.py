@@ -13,7 +13,7 @@ from ..losses import Loss
 from . import simd
 from .buffers import scratch
 from .jit import Buffer, Input, Output, inline, kernel
-from .sgd import row_at, row_loss
+from .sgd import ask_for_target, row_at, row_loss
 from .sums import GRADIENT, split, to_slopes
 
 BLOCK = 128  # rows
@@ -110,9 +110,7 @@ def _ask_for_row(values: Buffer, columns: Buffer, starts: Buffer, y: Input, weig
     start, stop = starts[i], starts[i + np.uint64(1)]
     _ask_for(values, start, stop)
     _ask_for(columns, start, stop)
-    simd.prefetch(y, i)
-    if len(weights):
-        simd.prefetch(weights, i)
+    ask_for_target(y, weights, i)
 
 
 @inline
