@@ -6,7 +6,7 @@ An epoch applies, for each batch and each coefficient j,
 
 `keep` carries the penalty, and `rate` and `shift` the feature scaling. Rows come in random order,
 so an epoch is bound by memory latency, and asks for each row well before its turn. Asking again
-shortly before it pays too, as a busy processor may drop a hint.
+shortly before it pays too: a busy processor may drop a hint, and the row moves to a nearer cache.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ from .jit import Buffer, Input, inline, jitable, kernel
 from .products import TILE
 from .sums import COST, GRADIENT, split, to_slopes, weighted_loss
 
-LINES_IN_FLIGHT = 128
+LINES_IN_FLIGHT = 256
 GROUP = 4  # rows whose ten products fit the registers
 
 
@@ -68,6 +68,13 @@ def _ask_for(X: Input, y: Input, weights: Input, i: int) -> None:
 
 
 @inline
+def _ask_along(X: Input, wanted: Any, j: int) -> None:
+    later, soon = wanted
+    simd.prefetch(X, (later, j))
+    simd.prefetch_soon(X, (soon, j))
+
+
+@inline
 def _finish(theta: Buffer, intercept: float, coef: Buffer, n: int) -> None:
     theta[0] = intercept
     for j in range(n):
@@ -87,7 +94,7 @@ def _group_products(
     zero = simd.register(coef)
     h0 = h1 = h2 = h3 = g10 = g20 = g21 = g30 = g31 = g32 = zero
     for j in range(0, X.shape[1], simd.lanes(zero)):
-        simd.prefetch(X, (wanted, j))
+        _ask_along(X, wanted, j)
         x0, x1, x2, x3 = products.shifted_tile(X, rows, j, zero, None, shift)
         c, k = simd.load(coef, j, zero), simd.load(keep, j, zero)
         h0 = simd.multiply_add(c, x0, h0)
@@ -107,7 +114,7 @@ def _group_steps(
 ) -> None:  # fmt: skip
     zero = simd.register(coef)
     for j in range(0, X.shape[1], simd.lanes(zero)):
-        simd.prefetch(X, (wanted, j))
+        _ask_along(X, wanted, j)
         tile = products.shifted_tile(X, rows, j, zero, None, shift)
         c, k = simd.load(coef, j, zero), simd.load(keep, j, zero)
         for r in range(GROUP):
@@ -134,7 +141,7 @@ def row_epoch(
         soon, later = _group(order, first + GROUP), _group(order, first + ahead)
         for i in later + soon:
             _ask_for(X, y, weights, i)
-        h, g = _group_products(X, rows, coef, keep, rate, shift, later[:2] + soon[:2])
+        h, g = _group_products(X, rows, coef, keep, rate, shift, (later[:2], soon[:2]))
         h0, h1, h2, h3 = simd.unpack(h + intercept)
         g10, g20, g21, g30, g31, g32, _, _ = simd.unpack((g + x0) * -lr)
         v0, s0 = row_loss(loss, h0, y, weights, rows[0])
@@ -143,9 +150,9 @@ def row_epoch(
         v3, s3 = row_loss(loss, simd.multiply_add(s2, g32, h3 + s0 * g30 + s1 * g31), y, weights, rows[3])
         values, steps = (v0, v1, v2, v3), (-lr * s0, -lr * s1, -lr * s2, -lr * s3)
         if count >= GROUP:  # a constant count compiles to no test
-            _group_steps(X, rows, steps, GROUP, coef, keep, rate, shift, later[2:] + soon[2:])
+            _group_steps(X, rows, steps, GROUP, coef, keep, rate, shift, (later[2:], soon[2:]))
         else:
-            _group_steps(X, rows, steps, count, coef, keep, rate, shift, rows)
+            _group_steps(X, rows, steps, count, coef, keep, rate, shift, (rows, rows))
         for r in range(GROUP):
             if r < count:
                 total, intercept = total + values[r], intercept + x0 * steps[r]
@@ -162,7 +169,7 @@ def single_feature_epoch(
     x0 = np.float64(len(theta) - 1)
     intercept, coef, total = x0 * theta[0], theta[-1], 0.0
     for visit in range(len(order)):
-        for ahead in (LINES_IN_FLIGHT // 2, LINES_IN_FLIGHT // 4):
+        for ahead in (LINES_IN_FLIGHT // 4, LINES_IN_FLIGHT // 8):
             later = row_at(order, visit + ahead)
             simd.prefetch(X, (later, 0))
             simd.prefetch(y, later)  # written out: `ask_for_target` costs this loop 8%

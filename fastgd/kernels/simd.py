@@ -298,21 +298,26 @@ def take(_: Any, array: Any, indices: Any) -> Any:
     return result(array, indices), generate
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    # To the second-level cache, which can keep more misses in flight than the first.
+def _prefetch(builder: Any, address: Any, cache_level: int = 2) -> None:
     address = builder.bitcast(address, cgutils.voidptr_t)
-    _call(builder, "prefetch", [address.type], ir.VoidType(), address, I32(0), I32(2), I32(1))
+    _call(builder, "prefetch", [address.type], ir.VoidType(), address, I32(0), I32(4 - cache_level), I32(1))
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Asks for `array[index]`. A hint never faults, so the index may lie outside the array."""
+def _prefetcher(cache_level: int) -> Any:
+    def ask(_: Any, array: Any, index: Any) -> Any:
+        """Asks for `array[index]`. A hint never faults, so the index may lie outside the array."""
 
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        for address in _addresses(context, builder, sig.args, args)[0]:
-            _prefetch(builder, address)
+        def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
+            for address in _addresses(context, builder, sig.args, args)[0]:
+                _prefetch(builder, address, cache_level)
 
-    return types.none(array, index), generate
+        return types.none(array, index), generate
+
+    return intrinsic(ask)
+
+
+prefetch = _prefetcher(cache_level=2)  # which can keep more misses in flight than the first
+prefetch_soon = _prefetcher(cache_level=1)
 
 
 def _unzip(builder: Any, vectors: list[Any], part: int) -> list[Any]:
