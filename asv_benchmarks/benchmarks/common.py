@@ -88,5 +88,6 @@ def loop_epoch(X: np.ndarray, y: np.ndarray, theta: np.ndarray, lr: float, order
         _add(theta, -lr * _residual(X[i], y[i], theta), X[i])
 
 
-def sklearn_sgd(X: np.ndarray, y: np.ndarray, lr: float, epochs: int) -> SGDRegressor:
-    return SGDRegressor(penalty=None, learning_rate="constant", eta0=lr, max_iter=epochs, tol=None).fit(X, y)
+def sklearn_sgd(X: np.ndarray, y: np.ndarray, lr: float, epochs: int, **options: bool) -> SGDRegressor:
+    model = SGDRegressor(penalty=None, learning_rate="constant", eta0=lr, max_iter=epochs, tol=None)
+    return model.set_params(**options).fit(X, y)

@@ -99,20 +99,22 @@ def fetch(X: np.ndarray, y: np.ndarray, order: np.ndarray) -> float:
     return total
 
 
+def agree_with_sklearn(X: np.ndarray, y: np.ndarray, lr: float) -> None:
+    """In the rows' own order, and with no intercept, whose steps scikit-learn damps for sparse X."""
+    coef = np.zeros(X.shape[1])
+    fastgd.sgd_epoch(X, y, coef, lr, sampling="cyclic")
+    agree(coef, common.sklearn_sgd(X, y, lr, 1, shuffle=False, fit_intercept=False).coef_)
+
+
 def epoch_row(n: int) -> list[object]:
     X, y, theta = common.dense(n, LARGE // (4 if n == 1 else 1))
-    lr, m, rng, expected, columns = (
-        0.01 / n,
-        len(y),
-        np.random.default_rng(0),
-        theta.copy(),
-        np.asfortranarray(X),
-    )
+    lr, m, rng = 0.01 / n, len(y), np.random.default_rng(0)
+    expected, columns = theta.copy(), np.asfortranarray(X)
     order = fastgd.draw_order(m, rng=0)
     common.loop_epoch(X, y, expected, lr, order)
     fastgd.sgd_epoch(X, y, theta, lr, order=order)
     agree(theta, expected)
-    agree(theta[1:], common.sklearn_sgd(X, y, lr, 1).coef_, 0.5)  # another order, so other noise
+    agree_with_sklearn(X, y, lr)
     ours, batches, by_column, floor, loop, one, three = common.fastest(
         lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng),
         lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng, batch_size=32),
@@ -164,8 +166,7 @@ def other_rows() -> list[list[object]]:
         for peer in FitRatios.params[1:]
     ]
     X, y, theta = common.sparse(1_000_000, 100_000)
-    fastgd.sgd_epoch(X, y, theta, 0.01)
-    agree(theta[1:], common.sklearn_sgd(X, y, 0.01, 1).coef_, 0.2)  # another order, so other noise
+    agree_with_sklearn(X, y, 0.01)
     ours, one, three = common.fastest(
         lambda: fastgd.sgd_epoch(X, y, theta, 0.01),
         lambda: common.sklearn_sgd(X, y, 0.01, 1),
