@@ -1,18 +1,18 @@
 """Gradient descent for linear models at the speed of memory."""
 
 from . import reference
-from .api.batch import batch_step, cost, cost_and_gradient, gradient, predict
-from .api.fit import fit
-from .api.lms import lms_filter
-from .api.many import fit_many
-from .api.options import SGD, Batch
-from .api.results import Fit, Fits
-from .api.scaler import Scaler, fit_scaler
-from .api.stochastic import draw_order, predict_row, sgd_epoch, sgd_step
-from .api.streams import Chunks, Moments
 from .data.threads import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
+from .fitting.fit import fit
+from .fitting.many import fit_many
+from .fitting.options import SGD, Batch
+from .fitting.results import Fit, Fits
+from .fitting.scaler import Scaler, fit_scaler
+from .fitting.streams import Chunks, Moments
 from .losses import Huber
+from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
+from .ops.lms import lms_filter
+from .ops.sgd import draw_order, predict_row, sgd_epoch, sgd_step
 
 __all__ = [
     "SGD",

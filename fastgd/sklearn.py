@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .api import partial
-from .api.extras import require
+from .extras import require
+from .fitting import partial
 
 require("sklearn", "sklearn")
 
@@ -18,16 +18,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .api.arguments import choose, flag
-from .api.batch import predict
-from .api.checks import checked_l2, checked_loss
-from .api.fit import Survey, fit, survey
-from .api.options import SGD, Batch
-from .api.scaler import checked_scaling
-from .api.stored import Stored
-from .api.streams import check_moments_width, checked_chunk
+from .arguments.arrays import choose, flag
+from .arguments.checks import checked_l2, checked_loss
 from .data.summary import Array
+from .fitting.fit import Survey, fit, survey
+from .fitting.options import SGD, Batch
+from .fitting.scaler import checked_scaling
+from .fitting.stored import Stored
+from .fitting.streams import check_moments_width, checked_chunk
 from .losses import Huber
+from .ops.batch import predict
 
 __all__ = ["GDClassifier", "GDRegressor"]
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import fastgd
 from fastgd import reference
-from fastgd.kernels import gradient as gradient_kernels
-from fastgd.kernels import sgd as sgd_kernels
-from fastgd.kernels.products import MAX_CACHED_COLUMNS
+from fastgd.kernels.dense import gradient as gradient_kernels
+from fastgd.kernels.dense import sgd as sgd_kernels
+from fastgd.kernels.dense.products import MAX_CACHED_COLUMNS
 
 from .helpers import LAYOUTS, LOSSES, close, random_problem, strided
 

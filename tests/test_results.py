@@ -9,7 +9,7 @@ import pytest
 
 import fastgd
 from fastgd import Batch, fit
-from fastgd.api import progress
+from fastgd.fitting import progress
 
 from .helpers import close, regression
 

@@ -57,7 +57,7 @@ def test_workers_run_after_the_parent_and_do_not_oversubscribe(tmp_path, monkeyp
 
 STEP = """
     import sys, numpy as np, fastgd
-    from fastgd.kernels import row
+    from fastgd.kernels.dense import row
     x_type, theta_type, loss = sys.argv[1:] or ("f8", "f8", "Huber")
     theta = np.zeros(3, theta_type)
     fastgd.sgd_step(np.array([1, 2], x_type), 4, theta, 1, loss=fastgd.Huber(1) if loss == "Huber" else loss)
@@ -89,7 +89,7 @@ def test_an_edit_to_a_callee_or_a_damaged_file_recompiles(tmp_path, install):
     for path in files:
         path.write_bytes(path.read_bytes()[:-100])
     assert [step(), step()] == ["[1. 1. 2.] 4.0 0", "[1. 1. 2.] 4.0 1"]
-    losses = install / "losses.py"
+    losses = install / "losses" / "__init__.py"
     losses.write_text(
         losses.read_text().replace("min(abs(residual), delta)", "min(abs(residual), 2 * delta)")
     )

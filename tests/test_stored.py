@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import fastgd
-from fastgd.api.stored import FORMAT
+from fastgd.fitting.stored import FORMAT
 from fastgd.sklearn import GDClassifier, GDRegressor
 
 from .helpers import close

@@ -19,7 +19,7 @@ from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
 
 import fastgd
-from fastgd.kernels.simd import prefetch
+from fastgd.compiler.simd import prefetch
 
 from ..benchmarks import common
 from ..benchmarks.common import agree

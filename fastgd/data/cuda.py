@@ -9,7 +9,7 @@ import numpy as np
 from numba import cuda
 
 from ..kernels import cuda as kernels
-from ..kernels.products import by_column
+from ..kernels.dense.products import by_column
 from ..losses import LOGISTIC, Loss
 from .source import MIN_TASK_ROWS, Rows, Source, T, column_label, nonfinite_error
 from .summary import Array, Summary

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..kernels import gradient, gram, precise, predict, sgd
 from ..kernels.buffers import PADDING
-from ..kernels.products import by_column
+from ..kernels.dense import gradient, gram, precise, predict, sgd
+from ..kernels.dense.products import by_column
 from ..kernels.sums import GRADIENT
 from ..losses import Loss
 from .source import Rows, Stepping, bit_sum, doubled

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ..kernels.jit import jitable
+from ..compiler.jit import jitable
 
 T = TypeVar("T")
 

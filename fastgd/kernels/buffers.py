@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .jit import Buffer, Input, inline, jitable
-from .simd import LINE
+from ..compiler.jit import Buffer, Input, inline, jitable
+from ..compiler.simd import LINE
 
 PADDING = 16  # the most lanes in a vector
 

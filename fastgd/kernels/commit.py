@@ -2,7 +2,7 @@
 
 import math
 
-from .jit import Input, Output, small_kernel
+from ..compiler.jit import Input, Output, small_kernel
 
 
 @small_kernel

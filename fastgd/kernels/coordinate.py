@@ -2,7 +2,7 @@
 
 import math
 
-from .jit import Buffer, kernel
+from ..compiler.jit import Buffer, kernel
 
 
 @kernel

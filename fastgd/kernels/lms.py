@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from . import simd
+from ..compiler import simd
+from ..compiler.jit import Buffer, Input, kernel
 from .buffers import padded_copy
-from .jit import Buffer, Input, kernel
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from . import simd
-from .jit import Buffer, inline, jitable, kernel
+from ..compiler import simd
+from ..compiler.jit import Buffer, inline, jitable, kernel
 
 SHUFFLE, REPLACE, CYCLIC = range(3)
 SAMPLINGS = {"shuffle": SHUFFLE, "replace": REPLACE, "cyclic": CYCLIC}

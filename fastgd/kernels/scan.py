@@ -2,8 +2,8 @@
 
 import math
 
-from . import simd
-from .jit import Buffer, Input, small_kernel
+from ..compiler import simd
+from ..compiler.jit import Buffer, Input, small_kernel
 
 
 @small_kernel

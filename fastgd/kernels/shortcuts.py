@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from ..compiler.jit import Input, Output, kernel, small_kernel
 from ..losses import LEAST_SQUARES
 from .commit import assign, descend
-from .gradient import add_sums
-from .jit import Input, Output, kernel, small_kernel
-from .row import step_one
+from .dense.gradient import add_sums
+from .dense.row import step_one
 from .scan import extremes
 from .sums import GRADIENT, conclude
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import simd
+from ..compiler.jit import Buffer, Input, Output, inline, kernel
 from ..losses import Loss
-from . import simd
 from .buffers import scratch
-from .jit import Buffer, Input, Output, inline, kernel
-from .sgd import ask_for_target, row_at, row_loss
+from .dense.sgd import ask_for_target, row_at, row_loss
 from .sums import GRADIENT, split, to_slopes
 
 BLOCK = 128  # rows

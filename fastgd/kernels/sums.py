@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..compiler import simd
+from ..compiler.jit import Buffer, Input, inline, jitable, kernel
 from ..losses import Loss, value_and_slope
-from . import simd
-from .jit import Buffer, Input, inline, jitable, kernel
 
 inline(value_and_slope)
 

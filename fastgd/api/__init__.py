@@ -1,1 +1,0 @@
-"""What callers call: argument checks, results and the `@njit` overloads."""

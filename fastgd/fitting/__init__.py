@@ -1,0 +1,1 @@
+"""Whole fits, and what they return."""

@@ -1,0 +1,140 @@
+"""Weighted second moments of dense rows.
+
+A block of rows of any layout is copied to float64 *columns*: the features, then y, then ones. With
+an origin subtracted and the root of the weight multiplied in, every moment is a dot product of two
+of them.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...compiler import simd
+from ...compiler.jit import Buffer, Input, inline, kernel
+from ..buffers import scratch
+from . import products
+
+BLOCK = 256  # rows
+STRIDE = BLOCK + 16  # not a power of two, or the columns would compete for the same cache sets
+SIDE = 4  # of the block of dot products that is held in registers
+PANEL = 62  # features at a time, where only each one's own moments are wanted
+
+
+@inline
+def to_columns(X: Input, y: Input, columns: Buffer) -> None:
+    """Copies a block. What lies past its end, in the last vector of a column, is finite."""
+    m, n = X.shape
+    zero = simd.zeros(columns)
+    if products.by_column(X):
+        for j in range(n):
+            for i in range(0, m, 8):
+                simd.prefetch(X.T, (j, i + BLOCK))
+                simd.store(columns, (j, i), simd.load(X.T, (j, i), zero, m - i))
+    else:
+        like = simd.register(columns)
+        side = simd.lanes(like)
+        for i in range(0, m, side):
+            for j in range(0, n, side):
+                simd.prefetch(X, (simd.span(i + 64, side), j))
+                tile = simd.load(X, (simd.capped(simd.span(i, side), m - 1), j), like, n - j)
+                simd.store(columns, (simd.span(j, side), i), simd.transpose(tile))
+    for i in range(0, m, 8):
+        simd.prefetch(y, i + BLOCK)
+        simd.store(columns, (n, i), simd.load(y, i, zero, m - i))
+
+
+@inline
+def _centre(
+    columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, low: Buffer, high: Buffer
+) -> None:
+    """Centres and weights n columns, and notes their extremes over the rows that have weight."""
+    zero = simd.zeros(columns)
+    for i in range(0, m, 8):
+        root = math.sqrt(simd.load(weights, i, zero, m - i)) if len(weights) else zero + 1.0
+        simd.store(columns, (n, i), simd.keep_first(root, m - i))
+    for j in range(n):
+        centre = zero + origin[j]
+        least = most = centre
+        for i in range(0, m, 8):
+            x, root = simd.load(columns, ((j, n), i), zero)
+            counted = simd.where_positive(root, x, centre)
+            least, most = min(least, counted), max(most, counted)
+            simd.store(columns, (j, i), (x - centre) * root)
+        low[j], high[j] = min(low[j], simd.lowest(least)), max(high[j], simd.highest(most))
+
+
+@inline
+def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
+    """Of `SIDE` columns from a on with each of three from b on: all that 16 registers hold."""
+    zero = simd.register(columns)
+    p = q = r = s = (zero, zero, zero)
+    for i in range(0, m, simd.lanes(zero)):
+        right = simd.load(columns, (simd.span(b, 3), i), zero)
+        left = simd.load(columns, (simd.span(a, SIDE), i), zero)
+        p, q = simd.multiply_add(right, left[0], p), simd.multiply_add(right, left[1], q)
+        r, s = simd.multiply_add(right, left[2], r), simd.multiply_add(right, left[3], s)
+    return (
+        simd.row_sums((p[0], q[0], r[0], s[0])),
+        simd.row_sums((p[1], q[1], r[1], s[1])),
+        simd.row_sums((p[2], q[2], r[2], s[2])),
+    )
+
+
+@kernel
+def add_gram(
+    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, gram: Buffer
+) -> None:
+    """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
+    m, n = X.shape
+    columns = scratch(n + 8, STRIDE, np.float64)
+    for start in range(0, m, BLOCK):
+        stop = min(start + BLOCK, m)
+        to_columns(X[start:stop], y[start:stop], columns)
+        _centre(columns, n + 1, stop - start, weights[start:stop], origin, low, high)
+        for a in range(0, n + 2, SIDE):
+            for b in range(0, min(a + SIDE, n + 2), 3):
+                simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
+    for a in range(n + 2):
+        for b in range(a):
+            gram[a, b] = gram[b, a]
+
+
+@kernel
+def add_spreads(
+    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, out: Buffer
+) -> None:
+    """Adds each of the columns [X, y]'s sum and sum of squares to its row of `out`."""
+    m, n = X.shape
+    columns = scratch(PANEL + 8, STRIDE, np.float64)
+    zero = simd.zeros(columns)
+    for start in range(0, m, BLOCK):
+        stop = min(start + BLOCK, m)
+        for first in range(0, max(n, 1), PANEL):
+            panel = X[start:stop, first : first + PANEL]
+            count = panel.shape[1] + (first + PANEL >= n)  # y goes with the last panel
+            to_columns(panel, y[start:stop], columns)
+            _centre(
+                columns, count, stop - start, weights[start:stop], origin[first:], low[first:], high[first:]
+            )
+            for j in range(count):
+                sums = (zero, zero)
+                for i in range(0, stop - start, 8):
+                    root, z = simd.load(columns, ((count, j), i), zero)
+                    sums = simd.multiply_add((root, z), z, sums)
+                simd.add_to(out, (first + j, 0), simd.row_sums(sums))
+
+
+@kernel
+def largest_row(X: Input, weights: Input, shift: Buffer, rate: Buffer, x0: float) -> float:
+    """The largest w·(x0 + Σ rate·(x − shift)²), which limits a stochastic step."""
+    zero, largest = simd.zeros(rate), 0.0
+    for i in range(len(X)):
+        squares = zero
+        for j in range(0, X.shape[1], 8):
+            z = simd.load(X, (i, j), zero, X.shape[1] - j) - simd.load(shift, j, zero)
+            squares = simd.multiply_add(z * simd.load(rate, j, zero), z, squares)
+        size = (x0 + simd.total(squares)) * (weights[i] if len(weights) else 1.0)
+        if size > largest:
+            largest = size
+    return largest

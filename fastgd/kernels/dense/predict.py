@@ -1,0 +1,46 @@
+"""Predictions for dense rows."""
+
+import numpy as np
+
+from ...compiler import simd
+from ...compiler.jit import Buffer, Input, Output, inline, kernel
+from ..buffers import padded_copy, scratch
+from ..sums import split
+from . import products
+from .products import TILE
+
+
+@inline
+def _predict_rows(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
+    m, ahead = len(X), products.rows_ahead(X)
+    for first in range(0, m - TILE + 1, TILE):
+        i = simd.opaque(first)
+        later = simd.span(i + ahead, TILE), 0, products.short_rows(X)
+        simd.store(h, i, products.dot_rows(X, simd.span(i, TILE), coef, None, shift, later))
+    for i in range(m - m % TILE, m):
+        simd.store(h, i, products.dot_rows(X, (i,), coef, None, shift, ((i,), 0, False)))
+
+
+@inline
+def _predict_narrow(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
+    zero, columns, ahead = simd.register(h), simd.span(0, TILE), products.rows_ahead(X)
+    for i in range(0, len(X), simd.lanes(zero)):
+        tile = products.narrow_tile(X, simd.opaque(i), columns, zero, shift, ahead)
+        simd.store(h, i, simd.combine(tile, simd.take(coef, columns)))
+
+
+@kernel
+def predict_into(X: Input, theta: Input, shift: Buffer | None, out: Output) -> None:
+    (m, n), size = X.shape, products.block_rows(X)
+    intercept, given = split(theta, n)
+    coef, h = padded_copy(given, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
+    for start in range(0, m, size):
+        block = X[start : start + size]
+        if products.by_column(X):
+            products.predict_columns(block, shift, coef, h)
+        elif products.narrow(X):
+            _predict_narrow(block, shift, coef, h)
+        else:
+            _predict_rows(block, shift, coef, h)
+        for i in range(len(block)):
+            out[np.uint64(start + i)] = h[i] + intercept

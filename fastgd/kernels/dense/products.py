@@ -1,0 +1,143 @@
+"""The two products with dense rows, `X @ coef` and `slopes @ X`, a tile at a time.
+
+Each is one of two loops along the contiguous axis: dot products of rows with a vector, or a
+combination of rows. For column-major X the two trade places. Each loop prefetches half of what
+comes later, so that memory stays busy through both.
+"""
+
+from typing import Any
+
+from ...compiler import simd
+from ...compiler.jit import Buffer, Input, inline
+
+TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
+HALF = TILE // 2
+BYTES_AHEAD = 8 << 10
+COLUMN_RUN_BYTES = 2 << 10  # of one column: enough for the processor to stream
+MAX_CACHED_COLUMNS = 256  # so many runs fit a second-level cache; with more, longer runs pay
+SHORT_ROW_BYTES = 2 << 10
+Later = tuple[Any, int, bool]  # rows to prefetch, from which column on, and whether they are `short_rows`
+
+
+@inline
+def by_column(X: Input) -> bool:
+    return X.shape[1] == 1 or abs(X.strides[0]) < abs(X.strides[1])
+
+
+@inline
+def narrow(X: Input) -> bool:
+    """Whether a tile holds all the columns, and they can be loaded as such."""
+    n = X.shape[1]
+    return n <= TILE and (by_column(X) or X.strides == (n * X.itemsize, X.itemsize))
+
+
+@inline
+def rows_ahead(X: Input) -> int:
+    return TILE + BYTES_AHEAD // (X.shape[1] * X.itemsize)
+
+
+@inline
+def block_rows(X: Input) -> int:
+    return COLUMN_RUN_BYTES * (1 if X.shape[1] <= MAX_CACHED_COLUMNS else 4) // X.itemsize
+
+
+@inline
+def narrow_tile(X: Input, i: int, columns: Any, like: Any, shift: Buffer | None, ahead: int) -> Any:
+    """A vector from each of `columns` of X − shift, from row i on. Columns past the last are 0."""
+    left, present = len(X) - i, simd.capped(columns, X.shape[1] - 1)
+    if by_column(X) or left < simd.lanes(like):
+        simd.prefetch(X.T, (present, i + ahead))
+        tile = simd.where_positive(
+            simd.minus(like + X.shape[1], columns), simd.load(X.T, (present, i), like, left), like
+        )
+    else:
+        tile = simd.deinterleave(X, i, columns, like, ahead)
+    return tile if shift is None else simd.minus(tile, simd.take(shift, columns))
+
+
+@inline
+def shifted_tile(A: Input, rows: Any, j: int, like: Any, row_shift: Any, lane_shift: Any) -> Any:
+    tile = simd.load(A, (rows, j), like, A.shape[1] - j)
+    if row_shift is not None:
+        tile = simd.minus(tile, simd.take(row_shift, rows))
+    if lane_shift is not None:
+        tile = simd.minus(tile, simd.load(lane_shift, j, like))
+    return tile
+
+
+@inline
+def short_rows(X: Input) -> bool:
+    """Whether rows lie end to end, several to a page."""
+    return X.strides[0] == X.shape[1] * X.itemsize <= SHORT_ROW_BYTES
+
+
+@inline
+def _ask_along(A: Input, later: Later, j: int, like: Any) -> None:
+    rows, first, short = later
+    if short:  # taking turns within a page would throw the processor's own prefetcher off
+        for k in range(0, len(rows) * simd.lanes(like), simd.lanes(simd.zeros(A))):
+            simd.prefetch(A, (rows[0], len(rows) * j + k))
+    else:
+        simd.prefetch(A, (rows, first + j))
+
+
+@inline
+def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, later: Later) -> Any:
+    """`A[rows] @ v`, prefetching `later` at the same pace."""
+    zero = simd.register(v)
+    sums = simd.tile_of(zero, rows)
+    for j in range(0, A.shape[1], simd.lanes(zero)):
+        _ask_along(A, later, j, zero)
+        tile = shifted_tile(A, rows, j, zero, row_shift, lane_shift)
+        sums = simd.multiply_add(tile, simd.load(v, j, zero), sums)
+    return simd.row_sums(sums)
+
+
+@inline
+def add_rows(
+    A: Input, rows: Any, factors: Any, out: Buffer, row_shift: Any, lane_shift: Any, later: Later
+) -> None:
+    """`out += factors @ A[rows]`, prefetching as `dot_rows` does."""
+    like = simd.register(out)
+    for j in range(0, A.shape[1], simd.lanes(like)):
+        _ask_along(A, later, j, like)
+        simd.add_to(out, j, simd.combine(shifted_tile(A, rows, j, like, row_shift, lane_shift), factors))
+
+
+@inline
+def ask_for(A: Input, later: Later) -> None:
+    """The prefetches of a loop that is left out."""
+    j, line = 0, simd.zeros(A)
+    while j < A.shape[1]:
+        _ask_along(A, later, j, line)
+        j = simd.opaque(j + simd.lanes(line))
+
+
+@inline
+def _later(block: Input) -> tuple[int, int]:
+    """How many columns and rows ahead to prefetch: the next block, unless no cache could keep it."""
+    return (0, len(block)) if block.shape[1] <= MAX_CACHED_COLUMNS else (2 * TILE, 0)
+
+
+@inline
+def predict_columns(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
+    """h = (block − shift) @ coef"""
+    (m, n), (across, down), zero = block.shape, _later(block), simd.zeros(h)
+    for i in range(0, m, simd.lanes(zero)):
+        simd.store(h, i, zero)
+    for j in range(0, n - TILE + 1, TILE):
+        columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down, False)
+        add_rows(block.T, columns, simd.take(coef, columns), h, shift, None, later)
+    for j in range(n - n % TILE, n):
+        add_rows(block.T, (j,), simd.take(coef, (j,)), h, shift, None, ((j,), m, False))
+
+
+@inline
+def add_column_products(block: Input, shift: Buffer | None, slopes: Buffer, gradient: Buffer) -> None:
+    """gradient += slopes @ (block − shift)"""
+    (m, n), (across, down) = block.shape, _later(block)
+    for j in range(0, n - TILE + 1, TILE):
+        later = simd.span(j + across + HALF, HALF), down, False
+        simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, shift, None, later))
+    for j in range(n - n % TILE, n):
+        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, shift, None, ((j,), m, False)))

@@ -1,0 +1,1 @@
+"""The public kernels. Each is written once, for Python and for `@njit`."""
