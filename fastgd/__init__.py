@@ -3,16 +3,18 @@
 from . import reference
 from .data.threads import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
+from .fitting.chunks import Chunks
 from .fitting.fit import fit
 from .fitting.many import fit_many
+from .fitting.moments import Moments
 from .fitting.options import SGD, Batch
 from .fitting.results import Fit, Fits
 from .fitting.scaler import Scaler, fit_scaler
-from .fitting.streams import Chunks, Moments
-from .losses import Huber
+from .losses import Huber, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
-from .ops.sgd import draw_order, predict_row, sgd_epoch, sgd_step
+from .ops.row import predict_row, sgd_step
+from .ops.sgd import draw_order, sgd_epoch
 
 __all__ = [
     "SGD",
@@ -28,6 +30,7 @@ __all__ = [
     "batch_step",
     "cost",
     "cost_and_gradient",
+    "custom_loss",
     "draw_order",
     "fit",
     "fit_many",

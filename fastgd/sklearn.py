@@ -1,13 +1,13 @@
 """scikit-learn estimators: thin adapters over `fastgd.fit`."""
 
 import numbers
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .extras import require
-from .fitting import partial
 
 require("sklearn", "sklearn")
 
@@ -18,15 +18,18 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .arguments.arrays import choose, flag
-from .arguments.checks import checked_l2, checked_loss
-from .data.summary import Array
-from .fitting.fit import Survey, fit, survey
-from .fitting.options import SGD, Batch
-from .fitting.scaler import checked_scaling
-from .fitting.stored import Stored
-from .fitting.streams import check_moments_width, checked_chunk
-from .losses import Huber
+from .arguments.numbers import choose, flag
+from .arguments.sources import checked_chunk
+from .arguments.targets import checked_loss
+from .compiler import Array
+from .errors import ConvergenceWarning
+from .fitting import partial
+from .fitting.moments import check_moments_width
+from .fitting.options import SGD, Batch, Settings, checked_penalty, checked_settings
+from .fitting.prepare import Prepared, prepare
+from .fitting.solve import solve
+from .fitting.stored import State, Stored, migrated_summary
+from .losses import Huber, Loss
 from .ops.batch import predict
 
 __all__ = ["GDClassifier", "GDRegressor"]
@@ -40,9 +43,10 @@ class _GD(Stored, BaseEstimator):
     """One linear model for each column of targets."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
+    _STORED: ClassVar = {"_states": "_states"}  # the rest are public
 
     solver: str = "auto"
-    loss: str
+    loss: Any
     lr: float | None = None
     batch_size: int = 1
     sampling: str = "shuffle"
@@ -60,9 +64,17 @@ class _GD(Stored, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _loss(self) -> str | Huber:
-        choose("loss", self.loss, dict.fromkeys(self._LOSSES))
-        return Huber(self.delta) if self.loss == "huber" else self.loss
+    def _migrated(self, state: State, version: int) -> State:
+        if "_states" not in state:
+            return state
+        return state | {
+            "_states": [s | {"summary": migrated_summary(s["summary"], version)} for s in state["_states"]]
+        }
+
+    def _loss(self) -> Loss:
+        if isinstance(self.loss, str):
+            choose("loss", self.loss, dict.fromkeys(self._LOSSES), " or a loss object")
+        return checked_loss(Huber(self.delta) if self.loss == "huber" else self.loss)
 
     def _sgd(self, visits: int = 0) -> SGD:
         """`visits` makes each partial fit draw a new order from one seed."""
@@ -73,9 +85,14 @@ class _GD(Stored, BaseEstimator):
             rng = check_random_state(rng).randint(2**31)
         return SGD(self.lr, self.batch_size, self.sampling, rng)
 
-    def _solver(self) -> Batch | SGD | None:
-        makers = {"auto": lambda: None, "batch": lambda: Batch(self.lr), "sgd": self._sgd}
+    def _solver(self) -> str | Batch | SGD:
+        makers = {"auto": lambda: "auto", "batch": lambda: Batch(self.lr), "sgd": self._sgd}
         return choose("solver", self.solver, makers)()
+
+    def _settings(self, solver: str | Batch | SGD) -> Settings:
+        return checked_settings(
+            solver, flag("fit_intercept", self.fit_intercept), self.scaling, self.max_iter, self.tol
+        )
 
     def _exact(self) -> bool:
         return self.solver == "auto" and self.loss == "squared"
@@ -85,33 +102,22 @@ class _GD(Stored, BaseEstimator):
             raise AttributeError('with l1 or positive, partial_fit needs squared loss and solver="auto"')
         return True
 
-    def _solve(self, data: Survey, solver: Batch | SGD | None) -> tuple[partial.State, int]:
-        result = fit(
-            data,
-            solver=solver or "auto",
-            loss=self._loss(),
-            l1=self.l1,
-            l2=self.l2,
-            positive=self.positive,
-            intercept=flag("fit_intercept", self.fit_intercept),
-            scaling=self.scaling,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=False,
-        )
-        return partial.state_after_fit(
-            data.summary, np.append(result.intercept, result.coef), self._exact()
-        ), result.n_iter
+    def _solve(self, prepared: Prepared, settings: Settings) -> tuple[State, int]:
+        model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
+        if warning:
+            warnings.warn(warning, ConvergenceWarning, stacklevel=2)
+        theta = np.append(model.intercept, model.coef)
+        return partial.state_after_fit(prepared.summary, theta, self._exact()), model.n_iter
 
     def _fit(self, X: Any, targets: list[Array], sample_weight: Any) -> Self:
-        loss, weights = checked_loss(self._loss()), _weights(sample_weight, X)
-        solvers = [self._solver() for _ in targets]
-        return self._keep(
-            [self._solve(survey(X, y, weights, loss, s), s) for y, s in zip(targets, solvers, strict=True)]
-        )
+        loss, weights, results = self._loss(), _weights(sample_weight, X), []
+        for y in targets:
+            settings = self._settings(self._solver())
+            results.append(self._solve(prepare(X, y, weights, loss, settings), settings))
+        return self._keep(results)
 
     def _partial_fit(self, X: Any, targets: list[Array], sample_weight: Any) -> Self:
-        loss, results = checked_loss(self._loss()), []
+        loss, results = self._loss(), []
         self._solver()
         weights = _weights(sample_weight, X)
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
@@ -126,18 +132,14 @@ class _GD(Stored, BaseEstimator):
                         "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
                         "wide, or its solver or loss was another. Use partial_fit from the start"
                     )
-                results.append(self._solve(Survey(None, summary, None), None))
+                results.append(self._solve(Prepared(None, summary, loss), self._settings("auto")))
             else:
-                solver = self._sgd(state["online"]["visits"] if state else 0)
-                options = (
-                    checked_l2(self.l2),
-                    flag("fit_intercept", self.fit_intercept),
-                    checked_scaling(self.scaling),
-                )
-                results.append((partial.sgd_pass(state, rows, loss, solver, *options), 1))
+                settings = self._settings(self._sgd(state["online"]["visits"] if state else 0))
+                penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
+                results.append((partial.sgd_pass(state, rows, loss, penalty, settings), 1))
         return self._keep(results)
 
-    def _keep(self, results: list[tuple[partial.State, int]]) -> Self:
+    def _keep(self, results: list[tuple[State, int]]) -> Self:
         self._states = [state for state, _ in results]
         self.n_iter_ = max(n_iter for _, n_iter in results)
         thetas = np.array([state["online"]["average"] for state in self._states])
@@ -162,11 +164,35 @@ def _weights(sample_weight: Any, X: Any) -> Any:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GDRegressor(RegressorMixin, _GD):
-    """Linear regression with `loss="squared"` or `"huber"`. The parameters are those of `fastgd.fit`."""
+    """Linear regression.
+
+    Parameters
+    ----------
+    loss : {"squared", "huber"} or loss object
+    delta : float
+        For "huber".
+    solver : {"auto", "batch", "sgd"}
+    lr, batch_size, sampling, random_state
+        As in `fastgd.Batch` and `fastgd.SGD`, for the solver that uses them.
+    l1, l2, positive, scaling, max_iter, tol, fit_intercept
+        As in `fastgd.fit`.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n,)
+    intercept_ : float
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from fastgd.sklearn import GDRegressor
+    >>> GDRegressor().fit([[1], [2], [3]], [3, 5, 7]).predict([[10]]).round(9)
+    array([21.])
+    """
 
     _LOSSES = "squared", "huber"
 
-    loss: str = "squared"
+    loss: Any = "squared"
     delta: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -185,11 +211,32 @@ class GDRegressor(RegressorMixin, _GD):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GDClassifier(ClassifierMixin, _GD):
-    """Logistic regression, one against the rest for three or more classes. Unpenalised by default."""
+    """Logistic regression, one against the rest for three or more classes. Unpenalised by default.
+
+    Parameters
+    ----------
+    loss : "logistic" or loss object
+        A loss object gets y as 0 or 1, and an h above 0 means 1.
+    solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept
+        As in `GDRegressor`.
+
+    Attributes
+    ----------
+    classes_ : array of shape (k,)
+    coef_ : array of shape (k, n), or (1, n) for two classes
+    intercept_ : array of shape (k,) or (1,)
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from fastgd.sklearn import GDClassifier
+    >>> GDClassifier(l2=0.1).fit([[1], [2], [5], [6]], ["no", "no", "yes", "yes"]).predict([[4]]).tolist()
+    ['yes']
+    """
 
     _LOSSES = ("logistic",)
 
-    loss: str = "logistic"
+    loss: Any = "logistic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validate_data(self, X, y, **_INPUT)
@@ -220,6 +267,11 @@ class GDClassifier(ClassifierMixin, _GD):
         self.classes_ = known
         return self
 
+    def _has_probabilities(self) -> bool:
+        if not (isinstance(self.loss, str) or self._loss().gives_probability):
+            raise AttributeError('predict_proba needs loss="logistic"')
+        return True
+
     def decision_function(self, X: Any) -> Array:
         return self._scores(X)
 
@@ -227,6 +279,7 @@ class GDClassifier(ClassifierMixin, _GD):
         scores = self._scores(X)
         return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
 
+    @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         scores = self._scores(X)
         return softmax(log_expit(scores if scores.ndim == 2 else np.column_stack([-scores, scores])), axis=1)

@@ -1,5 +1,7 @@
 import os
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and the tests use every core
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings

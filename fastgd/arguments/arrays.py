@@ -1,83 +1,19 @@
-"""Brings each kind of argument to one form, from Python.
+"""Arrays of numbers, in any form that NumPy or a dataframe library holds them."""
 
-Every function here that compiled code needs has a twin in `embedded`, which makes the same
-decision from Numba's types.
-"""
-
-import decimal
 import numbers
-import operator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
+from numba import types
 
-from ..data.source import NO_WEIGHTS, Names
-from ..data.summary import Array
-from ..kernels.sampling import SAMPLINGS
-from ..losses import HUBER, NAMED, Huber, Loss
+from ..compiler import Array, inline, jitable, twin
+from ..compiler.inlining import constant, converted
+from ..data.source import Names
+from ..errors import refuse
+from .numbers import REAL_TYPES, describe, is_real, wrong_type
 
 FLOAT64, FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
-CHOICES: dict[str, dict[str, Any]] = {"reduction": {"mean": True, "sum": False}, "sampling": SAMPLINGS}
-_REAL = (numbers.Real, np.bool_, decimal.Decimal)
-
-
-def describe(value: object) -> str:
-    if isinstance(value, np.ndarray):
-        article = "an" if value.flags.writeable else "a read-only"
-        return f"{article} array of {value.dtype} with shape {value.shape}"
-    text = repr(value)
-    return text if len(text) <= 40 else f"a {type(value).__name__}"
-
-
-def refuse(rule: str, got: str, *values: object) -> NoReturn:
-    """Compiled code gives the rule alone: formatting a message there takes seconds to compile."""
-    raise ValueError(f"{rule}; got {got.format(*values)}")
-
-
-def refuse_entry(rule: str, values: Array, low: float, high: float, name: str) -> NoReturn:
-    """`refuse`, naming the first entry outside low…high."""
-    at = int(((values >= low) & (values <= high)).argmin())
-    refuse(rule, "{} in {} {}", "NaN" if np.isnan(values[at]) else values[at], name, at)
-
-
-def number(name: str, value: Any) -> float:
-    if type(value) is float:
-        return value
-    if isinstance(value, np.ndarray) and not value.ndim and not np.ma.is_masked(value):
-        value = value[()]
-    if not isinstance(value, _REAL) or isinstance(value, np.timedelta64):
-        raise TypeError(f"{name} must be a real number; got {describe(value)}")
-    return float(value)
-
-
-def whole(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be a whole number; got {describe(value)}")
-    return operator.index(value)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False; got {describe(value)}")
-    return bool(value)
-
-
-def choose(name: str, value: Any, choices: dict[str, Any], others: str = "") -> Any:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(
-            f"{name} must be one of {', '.join(map(repr, choices))}{others}; got {describe(value)}"
-        )
-    return choices[value]
-
-
-def option(name: str, value: Any) -> Any:
-    return choose(name, value, CHOICES[name])
-
-
-def loss_code(loss: Any) -> Loss:
-    if isinstance(loss, Huber):
-        return HUBER, number("Huber's delta", loss.delta)
-    return choose("loss", loss, NAMED, " or a Huber(delta)")
+FLOATS = frozenset({FLOAT64, FLOAT32})
 
 
 def on_device(values: Any) -> bool:
@@ -102,27 +38,42 @@ def plain_array(name: str, values: Any) -> Array:
 
 def named_floats(name: str, values: Any, expected: Names = None, strict: bool = False) -> tuple[Array, Names]:
     """Native float64 or float32 as it is, other real numbers as float64, and a dataframe's names."""
+    if type(values) is np.ndarray and values.dtype in FLOATS:
+        return values, None
     names = None
     if not isinstance(values, np.ndarray | list | tuple | numbers.Number) and not on_device(values):
-        from . import tables as frames
+        from . import tables
 
-        values, names = frames.read(name, values, expected, strict)
+        values, names = tables.read(name, values, expected, strict)
     array = plain_array(name, values)
-    if array.dtype in (FLOAT64, FLOAT32):
+    if array.dtype in FLOATS:
         return array, names
     if array.dtype == object:
         for entry in array.flat:
-            if not isinstance(entry, _REAL) or isinstance(entry, np.timedelta64):
+            if not is_real(entry):
                 raise TypeError(f"{name} must hold real numbers; got {describe(entry)}")
     elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers; got {describe(array)}")
     return array.astype(np.float64), names
 
 
+def check_real_array(name: Any, kind: Any, *ndims: int) -> None:
+    """For twins."""
+    if not (isinstance(kind, types.Array) and isinstance(kind.dtype, REAL_TYPES) and kind.ndim in ndims):
+        raise wrong_type(
+            name, f"a {' or '.join(f'{ndim}-D' for ndim in ndims)} NumPy array of real numbers", kind
+        )
+
+
 def floats(name: str, values: Any) -> Array:
-    if type(values) is np.ndarray and (values.dtype is FLOAT64 or values.dtype is FLOAT32):
-        return values
     return named_floats(name, values)[0]
+
+
+@twin(floats)
+def _floats(name: Any, values: Any) -> Any:
+    if isinstance(values.dtype, types.Float):
+        return converted(values, values)
+    return lambda name, values: values.astype(np.float64)
 
 
 def vector(name: str, values: Any) -> Array:
@@ -132,9 +83,21 @@ def vector(name: str, values: Any) -> Array:
     return array
 
 
+@twin(vector)
+def _vector(name: Any, values: Any) -> Any:
+    check_real_array(name, values, 1)
+    return _floats(name, values)
+
+
 def row(name: str, values: Any) -> Array:
     """`vector`, but compiled code converts the numbers as it reads them, and allocates nothing."""
     return vector(name, values)
+
+
+@twin(row)
+def _row(name: Any, values: Any) -> Any:
+    check_real_array(name, values, 1)
+    return converted(values, values)
 
 
 def column(name: str, values: Any) -> Array:
@@ -146,19 +109,41 @@ def column(name: str, values: Any) -> Array:
     return array[:, 0]
 
 
-def matched(values: Array, *others: Any) -> Array:
-    """float32 stays only beside float32, which keeps the kernels' signatures few."""
-    if values.dtype is FLOAT64 or all(other.dtype == FLOAT32 for other in others):
-        return values
-    return values.astype(np.float64, copy=False)
+@twin(column)
+def _column(name: Any, values: Any) -> Any:
+    def first_column(name: Any, values: Any) -> Any:
+        if values.shape[1] != 1:
+            raise ValueError("y and sample_weight must have shape (m,) or (m, 1)")
+        return floats(name, values[:, 0])
+
+    check_real_array(name, values, 1, 2)
+    return _floats(name, values) if values.ndim == 1 else first_column
 
 
-def weight_column(values: Any) -> Array:
-    return NO_WEIGHTS if values is None else column("sample_weight", values).astype(np.float64, copy=False)
+def in_precision(dtype: Any, values: Array) -> Array:
+    """`values` as float64, unless both they and `dtype` are float32. That keeps the signatures few."""
+    return values if values.dtype == dtype else values.astype(np.float64, copy=False)
+
+
+@twin(in_precision)
+def _in_precision(dtype: Any, values: Any) -> Any:
+    if values.dtype in (types.float64, dtype.dtype):
+        return converted(values, values)
+    return lambda dtype, values: values.astype(np.float64)
+
+
+def result_dtype(a: Any, b: Any) -> Any:
+    """float32 if both arrays are, and else float64."""
+    return FLOAT32 if b.dtype == FLOAT32 and a.dtype == FLOAT32 else FLOAT64
+
+
+@twin(result_dtype)
+def _result_dtype(a: Any, b: Any) -> Any:
+    return constant(FLOAT32 if a.dtype == b.dtype == types.float32 else FLOAT64)
 
 
 def updatable(name: str, values: Any) -> Array:
-    if not (isinstance(values, np.ndarray) and values.dtype in (FLOAT64, FLOAT32) and values.flags.writeable):
+    if not (isinstance(values, np.ndarray) and values.dtype in FLOATS and values.flags.writeable):
         raise TypeError(
             f"{name} is updated in place, so it must be a writable float64 or float32 array; got "
             f"{describe(values)}"
@@ -166,39 +151,64 @@ def updatable(name: str, values: Any) -> Array:
     return vector(name, values)
 
 
-def updatable_or_new(name: str, values: Any, length: int, dtype: Any) -> Array:
-    return np.zeros(length, dtype) if values is None else updatable(name, values)
+@twin(updatable)
+def _updatable(name: Any, values: Any) -> Any:
+    if not (isinstance(values, types.Array) and isinstance(values.dtype, types.Float) and values.mutable):
+        raise wrong_type(name, "a writable float64 or float32 array, as it is updated in place", values)
+    return _vector(name, values)
 
 
-def row_numbers(values: Any) -> Array:
-    order = plain_array("order", values)
-    if order.dtype.kind not in "iu" and order.size:
-        raise TypeError(f"order must hold integer row numbers; got {describe(order)}")
-    if order.ndim != 1:
-        raise ValueError(f"order must be 1-D; got shape {order.shape}")
-    return order.astype(np.int64, copy=False)
+def updatable_or_new(name: str, length: int, dtype: Any, values: Any) -> Array:
+    """A new array holds anything."""
+    return np.empty(length, dtype) if values is None else updatable(name, values)
 
 
-def generator(rng: Any) -> Any:
-    """Refuses a seed, which in a loop would replay one order."""
-    if rng is not None and not isinstance(rng, np.random.Generator):
-        raise TypeError(
-            f"rng must be a numpy.random.Generator or None; got {describe(rng)}. Make one with "
-            "numpy.random.default_rng(seed) outside the loop: a seed would replay the same order"
-        )
-    return rng
+@twin(updatable_or_new)
+def _updatable_or_new(name: Any, length: Any, dtype: Any, values: Any) -> Any:
+    if values == types.none:
+        return lambda name, length, dtype, values: np.empty(length, dtype)
+    return _updatable(name, values)
 
 
-def seeded(rng: Any) -> np.random.Generator:
-    if rng is not None and not isinstance(rng, np.random.Generator) and whole("rng, as a seed,", rng) < 0:
-        raise ValueError(f"rng, as a seed, must be at least 0; got {rng}")
-    return np.random.default_rng(rng)
+@jitable
+def checked_out(out: Any, length: int, dtype: Any) -> Array:
+    array = updatable_or_new("out", length, dtype, out)
+    if len(array) != length:
+        refuse("out must have the length of the result", "{} in place of {}", len(array), length)
+    return array
 
 
-def uniform(rng: Any) -> float:
-    """One draw, from a Generator, a seed or fresh entropy."""
-    return seeded(rng).random()
+def may_overlap(a: Any, b: Array) -> bool:
+    return isinstance(a, np.ndarray) and np.may_share_memory(a, b)
 
 
-def result_dtype(X: Any, theta: Array) -> Any:
-    return FLOAT32 if theta.dtype == FLOAT32 and getattr(X, "dtype", None) == FLOAT32 else FLOAT64
+@inline
+def _extent(array: Array) -> tuple[Any, Any]:
+    """The addresses of the first byte, and of the one after the last."""
+    low = high = np.int64(array.ctypes.data)
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return low, high + array.itemsize
+
+
+@twin(may_overlap)
+def _may_overlap(a: Any, b: Any) -> Any:
+    def extents_overlap(a: Array, b: Array) -> bool:
+        (a_low, a_high), (b_low, b_high) = _extent(a), _extent(b)
+        return a_low < b_high and b_low < a_high
+
+    return extents_overlap
+
+
+@inline
+def check_shape(m: int, n: int) -> None:
+    if m == 0 or n == 0:
+        refuse("X is empty; it needs at least one row and one column", "shape ({}, {})", m, n)
+
+
+@inline
+def check_theta(theta: Array, n: int) -> None:
+    if not n <= len(theta) <= n + 1:
+        rule = "theta must have one value for each feature, after an optional intercept"
+        refuse(rule, "{} values for {} features", len(theta), n)

@@ -6,8 +6,7 @@ import numpy as np
 
 from ..extras import require
 from ..losses import Loss
-from .arrays import on_device
-from .checks import check_shape
+from .arrays import check_shape, on_device
 
 require("numba_cuda", "cuda")
 
@@ -44,6 +43,8 @@ def _view(name: str, values: Any, rows: int | None = None) -> Any:
 
 def device_source(X: Any, y: Any, weights: Any, loss: Loss) -> DeviceSource:
     """`y` is None for a pass that needs only X."""
+    if not loss.vectorised:
+        raise TypeError("a custom loss has no GPU path; copy the data to the host, or use a built-in loss")
     matrix = _view("X", X)
     m, n = matrix.shape
     if n > MAX_FEATURES:

@@ -2,89 +2,88 @@
 
 import functools
 import sys
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..compiler import twin
 from ..data.dense import DenseRows
-from ..data.source import NO_WEIGHTS, Names, Rows, Source
-from ..data.sparse import Csr, SparseRows
-from ..kernels.scan import all_below
-from ..losses import Loss
-from .arrays import floats, named_floats, on_device
-from .checks import check_shape, checked_targets
+from ..data.rows import Rows
+from ..data.source import NO_WEIGHTS, Names, Source
+from ..data.sparse import SparseRows
+from ..kernels.sums import Targets
+from ..losses import LEAST_SQUARES, Loss
+from .arrays import check_real_array, check_shape, floats, named_floats, on_device
+from .numbers import wrong_type
+from .sparse import as_csr, is_sparse
+from .targets import checked_targets
 
 SomeSource = TypeVar("SomeSource", bound=Source)
 NO_TARGETS = object()  # in place of y, for a pass that needs only X
 
 
-def is_sparse(X: Any) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+class CompiledRows(NamedTuple):
+    """What compiled code has in place of a source."""
+
+    X: Any
+    targets: Any
+    n_rows: int
+    n_features: int
 
 
 def is_dask(X: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
 
 
-def _check_indices(X: Any) -> None:
-    """SciPy does not look at the indices that it is given, and its own loops trust them too."""
-    if X.format == "coo":
-        sound = all(
-            len(at) == len(X.data) and all_below(at, size) for at, size in zip(X.coords, X.shape, strict=True)
+def _refuse_flat(shape: tuple[int, ...]) -> None:
+    if len(shape) == 1:
+        raise ValueError(
+            f"X must be 2-D here; got shape {shape}. For one row use predict_row(x, theta) or "
+            "X[None, :]; for one feature, X[:, None]"
         )
-    else:
-        lines, bound = np.floor_divide(X.shape, getattr(X, "blocksize", 1))[:: -1 if X.format == "csc" else 1]
-        starts = X.indptr
-        sound = (
-            starts.shape == (lines + 1,)
-            and X.indices.ndim == 1
-            and X.indices.dtype.kind == starts.dtype.kind == "i"
-            and 0 == starts[0] <= starts[-1] <= min(len(X.indices), len(X.data))
-            and (starts[1:] >= starts[:-1]).all()
-            and all_below(X.indices[: starts[-1]], bound)
-        )
-    if not sound:
-        raise ValueError(f"X is a damaged {X.format} matrix: its indices do not fit its shape {X.shape}")
-
-
-def _as_csr(X: Any) -> Csr:
-    if X.ndim != 2:
-        raise ValueError(f"sparse X must be 2-D; got shape {X.shape}")
-    if X.format not in ("csr", "csc", "bsr", "coo"):
-        X = X.tocoo()
-    _check_indices(X)
-    if X.format != "csr":
-        # Converting sums repeated entries, which small integers could not hold.
-        X = (X if X.dtype.kind in "fc" else X.astype(np.float64)).tocsr()
-    values, columns, starts = map(np.ascontiguousarray, (floats("X", X.data), X.indices, X.indptr))
-    return Csr(values, columns, starts, X.shape)
 
 
 def as_rows(
-    X: Any, y: Any, weights: Any, loss: Loss, *, names: Names = None, strict: bool = False, flat: bool = True
+    X: Any,
+    y: Any = NO_TARGETS,
+    weights: Any = None,
+    loss: Loss = LEAST_SQUARES,
+    *,
+    names: Names = None,
+    strict: bool = False,
+    flat: bool = True,
 ) -> Rows:
     """Data on the host, which may have no rows. `flat` lets 1-D X be one feature."""
     kind: type[Rows]
     matrix: Any
-    if type(X) is not np.ndarray and is_sparse(X):
-        kind, matrix, found = SparseRows, _as_csr(X), None
+    if is_sparse(X):
+        kind, matrix, found = SparseRows, as_csr(X), None
     else:
         kind, (array, found) = DenseRows, named_floats("X", X, names, strict)
-        if array.ndim == 1 and not flat:
-            raise ValueError(
-                f"X must be 2-D here; got shape {array.shape}. For one row use predict_row(x, theta) or "
-                "X[None, :]; for one feature, X[:, None]"
-            )
+        if not flat:
+            _refuse_flat(array.shape)
         if array.ndim not in (1, 2):
             raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
         matrix = array[:, None] if array.ndim == 1 else array
     if y is NO_TARGETS:
-        return kind(matrix, np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS, found)
-    return kind(matrix, *checked_targets(matrix, y, weights, loss, False), found)
+        return kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found)
+    return kind(matrix, checked_targets(matrix, y, weights, loss, False), found)
 
 
 def for_fitting(source: SomeSource) -> SomeSource:
     return source.for_fitting() if isinstance(source, SparseRows) else source
+
+
+def checked_chunk(X: Any, y: Any, weights: Any, loss: Loss, names: Names) -> Rows | None:
+    """Checked rows, or None if they would add nothing."""
+    rows = as_rows(X, y, weights, loss, names=names, strict=True)
+    if not rows.n_rows:
+        return None
+    check_shape(rows.n_rows, rows.n_features)
+    if weights is not None and not rows.weights.any():
+        rows.check_finite()
+        return None
+    return for_fitting(rows)
 
 
 def _load_block(loss: Loss, X: Any, y: Any, weights: Any) -> Rows | None:
@@ -92,8 +91,8 @@ def _load_block(loss: Loss, X: Any, y: Any, weights: Any) -> Rows | None:
     return for_fitting(rows) if rows.n_rows else None
 
 
-def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool = False) -> Source:
-    """`updating` matters to the compiled twin, where such a kernel returns NaN and does not raise."""
+def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool) -> Source:
+    """`updating` matters to the twin, where such a kernel returns NaN and does not raise."""
     if y is None:
         raise TypeError("y is missing; it must have one value for each row of X")
     if type(X) is not np.ndarray:
@@ -110,3 +109,41 @@ def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool = False) 
     rows = as_rows(X, y, weights, loss)
     check_shape(rows.n_rows, rows.n_features)
     return rows
+
+
+@twin(as_source)
+def _as_source(X: Any, **others: Any) -> Any:
+    check_real_array("X", X, 1, 2)
+    if X.ndim == 1:
+        return lambda X, y, weights, loss, updating: as_source(X[:, None], y, weights, loss, updating)
+
+    def compiled_rows(X: Any, y: Any, weights: Any, loss: Any, updating: bool) -> CompiledRows:
+        matrix, (m, n) = floats("X", X), X.shape
+        check_shape(m, n)
+        return CompiledRows(matrix, checked_targets(matrix, y, weights, loss, updating), m, n)
+
+    return compiled_rows
+
+
+def features_only(X: Any) -> Any:
+    """2-D X, as a source that can predict."""
+    if is_dask(X):
+        _refuse_flat(X.shape)
+        return as_source(X, NO_TARGETS, None, LEAST_SQUARES, False)
+    rows = as_rows(X, flat=False)
+    check_shape(rows.n_rows, rows.n_features)
+    return rows
+
+
+@twin(features_only)
+def _features_only(X: Any) -> Any:
+    if getattr(X, "ndim", None) == 1:
+        raise wrong_type("X", "2-D: for one row use predict_row, and for one feature X[:, None]", X)
+    check_real_array("X", X, 2)
+
+    def compiled_rows(X: Any) -> CompiledRows:
+        m, n = X.shape
+        check_shape(m, n)
+        return CompiledRows(floats("X", X), None, m, n)
+
+    return compiled_rows

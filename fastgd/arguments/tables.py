@@ -5,8 +5,8 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from ..compiler import Array
 from ..data.source import Names
-from ..data.summary import Array
 
 
 def _check_numeric(what: str, dtype: Any) -> None:

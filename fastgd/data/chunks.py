@@ -6,7 +6,9 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .source import MIN_TASK_ROWS, Names, Rows, Source, T
+from ..kernels.tasks import MIN_TASK_ROWS
+from .rows import Rows
+from .source import Blocks, Names, T
 
 
 @contextlib.contextmanager
@@ -18,7 +20,7 @@ def naming(place: str) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}") from None
 
 
-class ChunkSource(Source):
+class ChunkSource(Blocks):
     n_features = 0  # until the first chunk has been read
 
     def __init__(self, read: Callable[[], Iterable[Any]], load: Callable[[Any, Names], Rows | None]) -> None:

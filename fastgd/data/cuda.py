@@ -1,18 +1,18 @@
 """Rows on a CUDA device. Only the model goes there, and only sums come back."""
 
-import copy
-import operator
-from collections.abc import Callable, Iterator
-from typing import Any, Self, cast
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numba import cuda
 
+from ..compiler import Array
 from ..kernels import cuda as kernels
 from ..kernels.dense.products import by_column
-from ..losses import LOGISTIC, Loss
-from .source import MIN_TASK_ROWS, Rows, Source, T, column_label, nonfinite_error
-from .summary import Array, Summary
+from ..kernels.sums import GRADIENT
+from ..losses import LEAST_SQUARES, Loss
+from .source import Source, column_label, nonfinite_error
+from .summary import Summary, rounding_of
 
 THREADS = 256
 MIN_BLOCKS, MAX_BLOCKS = 128, 1024  # fixed, so that the order of the sums does not depend on the device
@@ -47,51 +47,38 @@ def _checked_statistics(label: Callable[[int], str], X: Any, weights: Any = None
 
 
 class DeviceSource(Source):
-    """It is its own single block, with the part of `Rows` that the route for wide data needs."""
-
     max_narrow = 0
+    why_no_epochs = 'SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"'
 
     def __init__(self, X: Any, y: Any, weights: Any, loss: Loss) -> None:
         self.X, self.y, self.weights, self._loss = X, y, weights, loss
-        self.n_features, self._y_share = X.shape[1], 1.0
-
-    def chunks(self) -> Iterator[Rows]:
-        raise TypeError('SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"')
-
-    def reduce(
-        self,
-        function: Callable[[Rows], T],
-        merge: Callable[[T, T], T] = operator.add,
-        min_rows: int = MIN_TASK_ROWS,
-    ) -> T:
-        return function(cast(Rows, self))
-
-    def without_targets(self) -> Self:
-        other = copy.copy(self)
-        other._y_share = 0.0
-        return other
+        self.n_features = X.shape[1]
 
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        return self._sums(theta, shift, loss, 1.0)[: None if gradient else GRADIENT + 1]
+
+    def sums_about_zero(self, theta: Array, shift: Array) -> Array:
+        return self._sums(theta, shift, LEAST_SQUARES, 0.0)
+
+    def _sums(self, theta: Array, shift: Array | None, loss: Loss, y_share: float) -> Array:
         (m, n), (lanes, depth) = self.X.shape, tiling(self.X)
         model = np.zeros((2, n + 1))
         model[0, :n], model[0, n] = theta[-n:], theta[0] if len(theta) > n else 0.0
         if shift is not None:
             model[1, :n] = shift[:n]
         blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, m * lanes // THREADS, (1 << 23) // n))
-        parts, total = (cuda.device_array((*lead, kernels.GRADIENT + 1 + n)) for lead in ([blocks], []))
+        parts, total = (cuda.device_array((*lead, kernels.PART_GRADIENT + 1 + n)) for lead in ([blocks], []))
         weighting = (self.y, False) if self.weights is None else (self.weights, True)
-        kernel = kernels.sums_kernel(THREADS, lanes, depth, by_column(self.X))
-        kernel[blocks, THREADS](
-            self.X, self.y, *weighting, self._y_share, cuda.to_device(model), *loss, parts
-        )
+        kernel = kernels.sums_kernel(cast(Any, type(loss)), THREADS, lanes, depth, by_column(self.X))
+        kernel[blocks, THREADS](self.X, self.y, *weighting, y_share, cuda.to_device(model), loss, parts)
         kernels.add_parts[MIN_BLOCKS, THREADS](parts, total)
         sums = total.copy_to_host()
-        if sums[kernels.FAULTS]:
+        if sums[kernels.PART_FAULTS]:
             self._total_weight()
             self._check_labels()
-        if np.isnan(sums[kernels.COST]):
-            sums[kernels.GRADIENT :] = np.nan  # the device's min() drops a NaN from Huber's slope
-        return sums[kernels.WEIGHT : None if gradient else kernels.GRADIENT + 1]
+        if np.isnan(sums[kernels.PART_COST]):
+            sums[kernels.PART_GRADIENT :] = np.nan  # the device's min() can drop a NaN from a slope
+        return sums[kernels.PART_WEIGHT :]
 
     def _total_weight(self) -> float:
         if self.weights is None:
@@ -103,8 +90,8 @@ class DeviceSource(Source):
 
     def _check_labels(self) -> None:
         low, high = _checked_statistics(lambda _: "y", self.y)[[kernels.LOW, kernels.HIGH], 0]
-        if self._loss[0] == LOGISTIC and (low < 0 or high > 1):
-            raise ValueError(f"y must be from 0 to 1 for logistic loss; got values from {low} to {high}")
+        if max(self._loss.y_excess(low), self._loss.y_excess(high)) > 0:
+            raise ValueError(f"{self._loss.y_rule}; got values from {low} to {high}")
 
     def _checked_columns(self) -> Array:
         """The statistics of X about 0, from the pass that checks it."""
@@ -112,14 +99,16 @@ class DeviceSource(Source):
         self._check_labels()
         return found
 
-    def refuse_nonfinite(self) -> None:
+    def check_finite(self) -> None:
         self._checked_columns()
 
-    def summary(self, max_narrow: int) -> Summary:
+    def summarise(self, max_narrow: int) -> Summary:
         weight = self._total_weight()
         sums, _, low, high, _ = np.c_[self._checked_columns(), _statistics(self.y, self.weights, np.zeros(1))]
         origin = np.clip(sums / weight, low, high)  # exact for a constant column
         centred = np.c_[
             _statistics(self.X, self.weights, origin[:-1]), _statistics(self.y, self.weights, origin[-1:])
         ]
-        return Summary.about(origin, self.X.shape[0], weight, *centred[:4])
+        return Summary.about(
+            origin, self.X.shape[0], weight, (centred[0], centred[1]), centred[2:4], rounding_of(self.X.dtype)
+        )

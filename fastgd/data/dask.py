@@ -2,20 +2,22 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
 
+from ..kernels.tasks import MIN_TASK_ROWS
 from .chunks import naming
-from .source import MIN_TASK_ROWS, Rows, Source, T
+from .rows import Rows
+from .source import Blocks, T
 
 FAN_IN = 8
 
 
-def whole_rows(X: Any) -> Any:
+def _whole_rows(X: Any) -> Any:
     """X as blocks of whole rows."""
     if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any() or 0 in X.shape[1:]:
         raise ValueError(f"X must be 2-D, with a known number of columns above 0; got shape {X.shape}")
@@ -51,21 +53,23 @@ def _merge(merge: Callable[[T, T], T], *parts: list[T]) -> list[T]:
         return [functools.reduce(merge, results)] if results else []
 
 
-class DaskSource(Source):
+class DaskSource(Blocks):
+    why_no_epochs = (
+        'SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks'
+    )
+
     def __init__(self, X: Any, y: Any, weights: Any, load: Callable[..., Rows | None]) -> None:
         """`load` checks a block's X, y and weights. It gives None for no rows."""
-        X = whole_rows(da.asarray(X))
+        X = _whole_rows(da.asarray(X))
         self.X, self.n_features, self._load = X, X.shape[1], load
-        others = [
-            [None] * X.numblocks[0] if values is None else _aligned(name, values, X).to_delayed().ravel()
-            for name, values in (("y", y), ("sample_weight", weights))
+        self._others = [
+            None if v is None else _aligned(name, v, X) for name, v in (("y", y), ("sample_weight", weights))
         ]
-        self._blocks = list(zip(X.to_delayed().ravel(), *others, strict=True))
 
-    def chunks(self) -> Iterator[Rows]:
-        raise TypeError(
-            'SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks'
-        )
+    @functools.cached_property
+    def _blocks(self) -> list[tuple[Any, ...]]:
+        others = [[None] * self.X.numblocks[0] if v is None else v.to_delayed().ravel() for v in self._others]
+        return list(zip(self.X.to_delayed().ravel(), *others, strict=True))
 
     def reduce(
         self,

@@ -1,12 +1,20 @@
 """Weighted statistics of the columns [X, y], which merge without loss of digits."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ..compiler import Array
+
+FLOAT64_ROUNDING = 1e-15
+
+
+def rounding_of(dtype: Any) -> float:
+    """The share of a value's size that may be the rounding of a few operations in its dtype."""
+    coarse = dtype.kind == "f" and dtype.itemsize < 8
+    return 1.25 * float(np.finfo(dtype).eps) if coarse else FLOAT64_ROUNDING
 
 
 @dataclass(frozen=True)
@@ -14,7 +22,7 @@ class Summary:
     """The mean is kept as `origin + offset`: one float cannot hold a timestamp's and its fraction.
 
     `scatter` is Σ w·(z − mean)(z − mean)ᵀ, or just its diagonal where the data is wide. `low` and
-    `high` are over the rows that have weight.
+    `high` are over the rows that have weight. `rounding` is `rounding_of` each feature.
     """
 
     n_rows: int
@@ -24,14 +32,32 @@ class Summary:
     scatter: Array
     low: Array
     high: Array
+    rounding: Array
 
     @classmethod
     def about(
-        cls, origin: Array, n_rows: int, weight: float, sums: Array, squares: Array, low: Array, high: Array
+        cls,
+        origin: Array,
+        n_rows: int,
+        weight: float,
+        sums: tuple[Array, Array],
+        extremes: Array,
+        rounding: Any,
     ) -> "Summary":
-        """From sums taken about `origin`."""
-        offset = sums / weight if weight else sums
-        return cls(n_rows, weight, origin, offset, squares - _square(sums, offset, squares.ndim), low, high)
+        """From the sums and the sums of squares or products about `origin`, and the lows and highs."""
+        first, second = sums
+        offset = first / weight if weight else first
+        scatter = second - _square(first, offset, second.ndim)
+        return cls(
+            n_rows,
+            weight,
+            origin,
+            offset,
+            scatter,
+            extremes[0],
+            extremes[1],
+            np.full(len(origin) - 1, rounding),
+        )
 
     @property
     def n_features(self) -> int:
@@ -46,8 +72,15 @@ class Summary:
         return self.origin + self.offset
 
     @property
+    def anchor(self) -> Array:
+        """The value of each column's range that is nearest to 0. Subtracting it costs no entry a digit."""
+        return np.clip(0.0, self.low, self.high)
+
+    @cached_property
     def varies(self) -> Array:
-        return self.low < self.high
+        """By more than rounding, for a feature."""
+        noise = np.append(2 * self.rounding, 0.0) * np.maximum(self.high, -self.low)
+        return self.high - self.low > noise
 
     @property
     def variance(self) -> Array:
@@ -71,7 +104,9 @@ class Summary:
     def reordered(self, columns: list[int]) -> "Summary":
         order = [*columns, self.n_features]
         vectors = {name: getattr(self, name)[order] for name in ("origin", "offset", "low", "high")}
-        return replace(self, scatter=self.scatter[np.ix_(order, order)], **vectors)
+        return replace(
+            self, scatter=self.scatter[np.ix_(order, order)], rounding=self.rounding[columns], **vectors
+        )
 
     def __add__(self, other: "Summary") -> "Summary":
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
@@ -85,7 +120,16 @@ class Summary:
         )
         scatter += _square(gap * heavy.weight, shift, scatter.ndim)
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Summary(n_rows, weight, heavy.origin, heavy.offset + shift, scatter, low, high)
+        return Summary(
+            n_rows,
+            weight,
+            heavy.origin,
+            heavy.offset + shift,
+            scatter,
+            low,
+            high,
+            np.maximum(self.rounding, other.rounding),
+        )
 
 
 def _square(a: Array, b: Array, ndim: int) -> Array:

@@ -16,17 +16,24 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from ..compiler.jit import jitable
-
 T = TypeVar("T")
 
-SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
 MAX_THREADS = 1024
 _chosen: int | None = None
 
 
 def set_num_threads(k: int) -> None:
-    """Sets how many threads a pass over the data may use, for the whole process."""
+    """Sets how many threads a pass over the data may use, for the whole process.
+
+    Parameters
+    ----------
+    k : int
+        From 1 to 1,024. Results are the same to the bit for any k.
+
+    Examples
+    --------
+    >>> fastgd.set_num_threads(2)
+    """
     global _chosen
     if isinstance(k, bool) or not hasattr(k, "__index__"):
         raise TypeError(f"k must be a whole number of threads; got {k!r}")
@@ -39,6 +46,16 @@ def get_num_threads() -> int:
     """The number set, else `FASTGD_NUM_THREADS`, else `OMP_NUM_THREADS`, else the usable cores.
 
     In a `multiprocessing` worker the last of these is 1, as its siblings have the other cores.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> fastgd.set_num_threads(2)
+    >>> fastgd.get_num_threads()
+    2
     """
     if _chosen is not None:
         return _chosen
@@ -60,20 +77,6 @@ def get_num_threads() -> int:
 def _pool(process: int, size: int) -> ThreadPoolExecutor:
     """Keyed by process, since a forked child has none of its parent's threads."""
     return ThreadPoolExecutor(size, thread_name_prefix="fastgd")
-
-
-@jitable
-def rows_per_task(m: int, work: int, min_rows: int) -> int:
-    """It depends on the data alone, so that sums are the same on any number of threads.
-
-    Tasks grow as the root of the work, in number and in size.
-    """
-    if work < SERIAL_WORK:
-        return max(m, 1)
-    tasks = 4
-    while tasks * tasks * (SERIAL_WORK // 8) <= work:
-        tasks *= 2
-    return (max(m // tasks, min_rows) + 63) // 64 * 64
 
 
 def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], Any], *start: Any) -> Any:

@@ -4,17 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import flag, floats, matched, plain_array
-from ..arguments.checks import LARGEST, check_shape, checked_l2
-from ..arguments.sources import as_rows, is_sparse
+from ..arguments.arrays import check_shape, floats, in_precision, plain_array
+from ..arguments.numbers import flag, non_negative
+from ..arguments.sources import as_rows
+from ..arguments.sparse import is_sparse
+from ..arguments.targets import LARGEST
+from ..compiler import Array
 from ..data.chunks import naming
-from ..data.dense import DenseRows
-from ..data.source import NO_WEIGHTS
-from ..data.summary import Array
-from ..data.threads import SERIAL_WORK, map_reduce
-from ..kernels.dense.many import group_rows, solve_many
-from ..losses import LEAST_SQUARES
-from ..solvers.whitening import FLOOR, ROUNDING
+from ..data.summary import rounding_of
+from ..data.threads import map_reduce
+from ..kernels.dense.many import Problems, group_rows, solve_many
+from ..kernels.tasks import SERIAL_WORK
+from ..solvers.whitening import FLOOR
 from .results import Fits
 
 
@@ -54,8 +55,28 @@ def _sorted_groups(groups: Any, m: int) -> tuple[Array, Array, Array]:
 def fit_many(
     X: Any, y: Any, *, groups: Any = None, l2: float = 0.0, sample_weight: Any = None, intercept: bool = True
 ) -> Fits:
-    """Least squares for each of k problems: X of shape (k, m, n), or 2-D X with a label for each row."""
-    l2, intercept = checked_l2(l2), flag("intercept", intercept)
+    """Least squares for each of k dense problems, on all threads.
+
+    Parameters
+    ----------
+    X : array of shape (k, m, n), or with `groups` an array or table of shape (m, n)
+    y : array of shape (k, m) or (m,)
+    groups : array of shape (m,), optional
+        A label for each row, in any order.
+    l2, sample_weight, intercept
+        As in `fit`, for each problem.
+
+    Returns
+    -------
+    Fits
+
+    Examples
+    --------
+    >>> fastgd.fit_many([0, 1, 0, 1], [0, 2, 5, 4], groups=[7, 7, 8, 8]).coef.round(9)
+    array([[ 2.],
+           [-1.]])
+    """
+    l2, intercept = non_negative("l2", l2), flag("intercept", intercept)
     if is_sparse(X):
         raise TypeError("X is sparse, and fit_many takes dense data; call fit for each group")
     if groups is None:
@@ -66,16 +87,16 @@ def fit_many(
             )
         k, m, n = stack.shape
         check_shape(m, n)
-        targets, weights = matched(_stacked("y", y, (k, m)), stack), np.empty((k, 0))
+        targets, weights = in_precision(stack.dtype, _stacked("y", y, (k, m))), np.empty((k, 0))
         if sample_weight is not None:
             weights = _stacked("sample_weight", sample_weight, (k, m)).astype(np.float64, copy=False)
             if not 0 <= weights.min() <= weights.max() <= LARGEST:
                 p = int(((weights >= 0) & (weights <= LARGEST)).all(axis=1).argmin())
                 with naming(f"problem {p}"):
-                    as_rows(stack[p], targets[p], weights[p], LEAST_SQUARES)
+                    as_rows(stack[p], targets[p], weights[p])
         labels, order, starts, stops = np.arange(k), np.arange(m), np.zeros(k, np.int64), np.full(k, m)
     else:
-        rows = as_rows(X, y, sample_weight, LEAST_SQUARES)
+        rows = as_rows(X, y, sample_weight)
         check_shape(rows.n_rows, n := rows.n_features)
         labels, order, edges = _sorted_groups(groups, rows.n_rows)
         k, starts, stops = len(labels), edges[:-1], edges[1:]
@@ -86,10 +107,8 @@ def fit_many(
 
     def solve(task: int) -> None:
         part = slice(task * size, (task + 1) * size)
-        solve_many(
-            stack[part], targets[part], weights[part], order, starts[part], stops[part], intercept, l2,
-            FLOOR, ROUNDING, theta[part], costs[part], finite[part],
-        )  # fmt: skip
+        problems = Problems(stack[part], targets[part], weights[part], order, starts[part], stops[part])
+        solve_many(problems, l2, (FLOOR, rounding_of(stack.dtype)), theta[part], costs[part], finite[part])
 
     map_reduce(solve, -(-k // size), lambda *_: None)
     if not finite.all():
@@ -97,7 +116,7 @@ def fit_many(
         if groups is not None:
             rows.check_finite()
         with naming(f"problem {p}" if groups is None else f"group {labels[p : p + 1].tolist()[0]!r}"):
-            DenseRows(stack[p], targets[p], NO_WEIGHTS).check_finite()
+            as_rows(stack[p], targets[p]).check_finite()
             raise ValueError(
                 "its values are too large or too small to be squared in float64; change their units"
             )

@@ -1,31 +1,50 @@
-"""The solvers that `fit` can be asked for."""
+"""The solvers that `fit` can be asked for, and the checks on its other options."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arguments.arrays import number, option, seeded
-from ..arguments.checks import checked_rate
-from ..ops.sgd import checked_batch_size
+from ..arguments.numbers import checked_batch_size, choose, describe, flag, non_negative, option, whole
+from ..arguments.random import seeded
+from ..compiler import Array
+from ..penalty import Penalty
 from ..solvers.descent import Descent
 from ..solvers.sgd import Epochs
+from .scaler import METHODS
+
+Callback = Callable[[int, Array, float], Any]
 
 
-def non_negative(name: str, value: Any) -> float:
-    checked = number(name, value)
-    if not 0 <= checked < math.inf:
-        raise ValueError(f"{name} must be finite and at least 0; got {checked}")
-    return checked
+class _Solver:
+    lr: Any
+
+    @property
+    def _label(self) -> str:
+        step = (
+            "" if self.lr is None else ", scheduled lr" if callable(self.lr) else f", lr={float(self.lr):g}"
+        )
+        return type(self).__name__ + step
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Batch gradient descent. `lr=None` picks a step at which the cost does not rise.
+class Batch(_Solver):
+    """Batch gradient descent, as a `solver` for `fit`.
 
-    With `reduction="sum"`, J is the summed form. `atol` also stops once J changes by less than it.
+    Parameters
+    ----------
+    lr : float, optional
+        The step on the scaled features. None picks one at which the cost does not rise.
+    reduction : {"mean", "sum"}
+        "sum" makes J the summed form everywhere.
+    atol : float, optional
+        Also stops once J changes by less than this.
+
+    Examples
+    --------
+    >>> fastgd.fit([1, 2], [2, 4], solver=fastgd.Batch(lr=0.1), scaling=None, max_iter=1, tol=0).theta
+    array([0.3, 0.5])
     """
 
     __module__ = "fastgd"
@@ -37,16 +56,29 @@ class Batch:
     def __post_init__(self) -> None:
         option("reduction", self.reduction)
         if self.lr is not None:
-            checked_rate(self.lr)
+            non_negative("lr", self.lr)
         if self.atol is not None:
             non_negative("atol", self.atol)
 
 
 @dataclass(frozen=True)
-class SGD:
-    """Stochastic gradient descent. `lr` is a number or a function of the epoch (0, 1, …).
+class SGD(_Solver):
+    """Stochastic gradient descent, as a `solver` for `fit`. An iteration is an epoch.
 
-    `lr=None` leaves step size, decay and averaging to the solver. An int `rng` seeds once per fit.
+    Parameters
+    ----------
+    lr : float or callable, optional
+        The step on the scaled features, or a function of the epoch (0, 1, …). None leaves step
+        size, decay and averaging to the solver.
+    batch_size : int
+    sampling : {"shuffle", "replace", "cyclic"}
+    rng : numpy.random.Generator or int, optional
+        An int seeds once for each fit.
+
+    Examples
+    --------
+    >>> fastgd.fit([1, 2, 3], [3, 5, 7], solver=fastgd.SGD(rng=0)).theta.round(1)
+    array([1., 2.])
     """
 
     __module__ = "fastgd"
@@ -62,12 +94,61 @@ class SGD:
         if self.rng is not None:
             seeded(self.rng)
         if self.lr is not None and not callable(self.lr):
-            checked_rate(self.lr)
+            non_negative("lr", self.lr)
 
-    def _rate(self, epoch: int) -> float:
-        return checked_rate(self.lr(epoch) if callable(self.lr) else self.lr)
+    def _lr_at(self, epoch: int) -> float:
+        return non_negative("lr", self.lr(epoch) if callable(self.lr) else self.lr)
 
     def _epochs(self, descent: Descent) -> Epochs:
         return Epochs(
             descent, checked_batch_size(self.batch_size), option("sampling", self.sampling), seeded(self.rng)
         )
+
+
+Solver = Batch | SGD | None  # None is "auto"
+SOLVERS: dict[str, Solver] = {"auto": None, "batch": Batch(), "sgd": SGD()}
+
+
+class Settings(NamedTuple):
+    """How to solve, once checked."""
+
+    solver: Solver
+    intercept: bool
+    scaling: str | None
+    max_iter: int
+    tol: float
+    callback: Callback | None
+    progress: bool | None
+
+
+def checked_settings(
+    solver: Any,
+    intercept: Any,
+    scaling: Any,
+    max_iter: Any,
+    tol: Any,
+    *,
+    callback: Any = None,
+    progress: Any = False,
+) -> Settings:
+    if not isinstance(solver, Batch | SGD):
+        solver = choose("solver", solver, SOLVERS, ", a Batch or an SGD")
+    usual_tol, most = (
+        (1e-10, 1000) if solver is None else (1e-3, 1000) if isinstance(solver, SGD) else (1e-6, 10_000)
+    )
+    if (max_iter := most if max_iter is None else whole("max_iter", max_iter)) < 0:
+        raise ValueError(f"max_iter must be at least 0; got {max_iter}")
+    if scaling is not None:
+        choose("scaling", scaling, METHODS, " or None")
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of (iteration, theta, cost); got {describe(callback)}")
+    tol = usual_tol if tol is None else non_negative("tol", tol)
+    progress = None if progress is None else flag("progress", progress)
+    return Settings(solver, flag("intercept", intercept), scaling, max_iter, tol, callback, progress)
+
+
+def checked_penalty(l1: Any, l2: Any, positive: Any, settings: Settings) -> Penalty:
+    penalty = Penalty(non_negative("l1", l1), non_negative("l2", l2), flag("positive", positive))
+    if isinstance(settings.solver, SGD) and not penalty.smooth:
+        raise ValueError('SGD takes neither l1 nor positive; use solver="auto" or "batch"')
+    return penalty

@@ -1,24 +1,30 @@
 """What the estimators carry from one `partial_fit` to the next, as plain arrays and numbers."""
 
-from typing import Any
-
 import numpy as np
 
-from ..data.source import Rows
-from ..data.summary import Array, Summary
-from ..losses import LOGISTIC, Loss
+from ..compiler import Array
+from ..data.rows import Rows
+from ..data.summary import Summary
+from ..losses import Loss
+from ..penalty import Penalty
 from ..solvers.descent import Descent
 from ..solvers.online import Online, online_pass
+from ..solvers.outliers import pulled_in
 from ..solvers.problem import Problem
-from .options import SGD
+from .options import SGD, Settings
 from .scaler import check_range, shift_and_scale
+from .slopes import check_slope
+from .stored import State, stored_summary
 
-State = dict[str, Any]
+ONLINE_FIELDS = "iterate", "average", "visits", "steepest_row"
+
+
+def _state(summary: Summary, online: Online) -> State:
+    return {"summary": stored_summary(summary), "online": dict(zip(ONLINE_FIELDS, online, strict=True))}
 
 
 def state_after_fit(summary: Summary, theta: Array, keep_moments: bool) -> State:
-    summary = summary if keep_moments else summary.diagonal_only()
-    return {"summary": vars(summary), "online": Online(theta, theta, summary.n_rows)._asdict()}
+    return _state(summary if keep_moments else summary.diagonal_only(), Online(theta, theta, summary.n_rows))
 
 
 def add_chunk(state: State | None, rows: Rows, moments: bool) -> Summary:
@@ -31,18 +37,26 @@ def add_chunk(state: State | None, rows: Rows, moments: bool) -> Summary:
     return summary
 
 
-def sgd_pass(
-    state: State | None, rows: Rows, loss: Loss, solver: SGD, l2: float, intercept: bool, scaling: str | None
-) -> State:
-    summary = add_chunk(state, rows, moments=False)
-    problem = Problem(rows, summary, loss, 0.0, l2, False, intercept)
+def _first_model(problem: Problem, solver: SGD) -> Array:
+    # A first chunk of one class would put the best constant where the loss is flat.
+    if solver.lr is not None or problem.loss.can_saturate:
+        return np.zeros(problem.n + 1)
+    near = next(pulled_in(problem), None)
+    return problem.to_raw((near.problem if near else problem).constant)
+
+
+def sgd_pass(state: State | None, rows: Rows, loss: Loss, penalty: Penalty, settings: Settings) -> State:
+    solver, scaling, summary = settings.solver, settings.scaling, add_chunk(state, rows, moments=False)
+    assert isinstance(solver, SGD)
+    if not state:
+        check_slope(loss, summary)
+    problem = Problem(rows, summary, loss, penalty, settings.intercept)
     before = Summary(**state["summary"]) if state else summary
     with np.errstate(all="ignore"):
-        # A first chunk of one class would put the best constant where the loss is flat.
-        informed = not state and solver.lr is None and loss[0] != LOGISTIC
-        start = problem.to_raw(problem.constant) if informed else np.zeros(problem.n + 1)
-        online = Online(**state["online"]) if state else Online(start, start)
+        if state:
+            online = Online(*(state["online"][name] for name in ONLINE_FIELDS))
+        else:
+            online = Online(start := _first_model(problem, solver), start)
         epochs = solver._epochs(Descent(problem, *shift_and_scale(summary, scaling), tol=0.0, factor=1.0))
-        old_scale, lr = shift_and_scale(before, scaling)[1], None if solver.lr is None else solver._rate(0)
-        online = online_pass(online, epochs, old_scale, before.mean[:-1], rows.n_rows, lr)
-    return {"summary": vars(summary), "online": online._asdict()}
+        old_scale, lr = shift_and_scale(before, scaling)[1], None if solver.lr is None else solver._lr_at(0)
+        return _state(summary, online_pass(online, epochs, old_scale, before.mean[:-1], rows.n_rows, lr))

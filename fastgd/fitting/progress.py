@@ -7,7 +7,7 @@ from typing import Any
 DELAY = 2.0  # seconds before a bar appears unasked
 
 
-class Progress:
+class ProgressBar:
     """tqdm is imported, and starts its thread, only once a bar is due."""
 
     def __init__(self, wanted: bool | None, max_iter: int) -> None:

@@ -1,15 +1,15 @@
 """What the fits return."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arguments.sources import NO_TARGETS, as_rows, is_dask
+from ..arguments.sources import as_rows, is_dask
+from ..compiler import Array
 from ..data.source import Names
-from ..data.summary import Array
 from ..extras import require
-from ..losses import LEAST_SQUARES
-from ..ops.batch import predict_blocks
+from ..losses import BUILT_IN
+from ..ops.batch import predict
 from ..ops.passes import pass_predict
 from .stored import Stored
 
@@ -23,9 +23,42 @@ def _label(name: object) -> str:
 
 
 class Fit(Stored):
-    """A fitted linear model, in the units of the data, and how the fit went."""
+    """A fitted linear model, in the units of the data, and how the fit went.
+
+    Attributes
+    ----------
+    theta, coef : float64 arrays
+        `coef` is `theta` without its intercept.
+    intercept : float
+    cost : float
+    cost_history : array
+        J at the start, and after each of the `n_iter` iterations.
+    n_iter : int
+    status : {"converged", "max_iter", "stalled", "atol", "callback"}
+    converged : bool
+    feature_names : tuple or None
+
+    Examples
+    --------
+    >>> model = fastgd.fit([0, 0, 1, 1], [1, 3, 4, 6])
+    >>> model
+    Fit: converged after 1 iteration, cost 0.5
+      intercept   2
+      x[0]        3
+    >>> model.predict([10])
+    array([32.])
+    """
 
     __module__ = "fastgd"
+    _STORED: ClassVar = {
+        "theta": "theta",
+        "cost_history": "cost_history",
+        "status": "status",
+        "feature_names": "feature_names",
+        "_has_intercept": "_has_intercept",
+        "_loss": "_loss_name",
+        "_solver": "_solver_label",
+    }
 
     def __init__(
         self,
@@ -44,7 +77,7 @@ class Fit(Stored):
             status,
             feature_names,
         )
-        self._has_intercept, self._loss, self._solver = has_intercept, loss, solver
+        self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
 
     @property
     def coef(self) -> Array:
@@ -73,30 +106,30 @@ class Fit(Stored):
 
     def predict(self, X: Any) -> Array:
         """h for each row. A dataframe's columns are matched by name."""
+        n = len(self.theta) - self._has_intercept
+        if type(X) is np.ndarray and X.size and X.shape[1:] == (n,):
+            return predict(X, self.theta)
         if is_dask(X):
             self._check_width(X.shape)
-            return predict_blocks(X, self.theta)
-        rows = as_rows(X, NO_TARGETS, None, LEAST_SQUARES, names=self.feature_names, flat=len(self.coef) == 1)
+            return predict(X[:, None] if X.ndim == 1 else X, self.theta)
+        rows = as_rows(X, names=self.feature_names, flat=n == 1)
         self._check_width(rows.X.shape)
-        h = np.empty(rows.n_rows)
-        pass_predict(rows, self.theta, h)
-        return h
+        return pass_predict(rows, self.theta, None)
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of y = 1."""
-        from scipy.special import expit
-
-        if self._loss != "logistic":
+        loss: Any = BUILT_IN.get(self._loss_name)
+        if not getattr(loss, "gives_probability", False):
             raise ValueError(
-                f'predict_proba needs a fit with loss="logistic"; this one has {self._loss} loss'
+                f'predict_proba needs a fit with loss="logistic"; this one has {self._loss_name} loss'
             )
-        return expit(self.predict(X))
+        return loss.inverse_link(self.predict(X))
 
     def plot(self, ax: Any = None) -> Any:
         """Draws the cost per iteration and returns the axes. Pass them on to overlay another fit."""
         if ax is None:
             ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-        ax.plot(self.cost_history, marker="." if self.n_iter < 50 else None, label=self._solver)
+        ax.plot(self.cost_history, marker="." if self.n_iter < 50 else None, label=self._solver_label)
         costs = np.concatenate([line.get_ydata() for line in ax.get_lines()])
         ax.set(
             xlabel="iteration",
@@ -125,9 +158,29 @@ class Fit(Stored):
 
 
 class Fits(Stored):
-    """Least-squares fits, one row for each of `groups`."""
+    """Least-squares fits, one row for each of `groups`, from `fit_many`.
+
+    Attributes
+    ----------
+    theta, coef : arrays with k rows
+    intercept, cost : arrays of shape (k,)
+    groups : array of shape (k,)
+        The sorted labels, or 0…k − 1.
+
+    Examples
+    --------
+    >>> fits = fastgd.fit_many([0, 1, 0, 1], [0, 2, 5, 4], groups=["b", "b", "a", "a"])
+    >>> fits.groups.tolist(), fits.intercept.round(9)
+    (['a', 'b'], array([5., 0.]))
+    """
 
     __module__ = "fastgd"
+    _STORED: ClassVar = {
+        "theta": "theta",
+        "cost": "cost",
+        "groups": "groups",
+        "_has_intercept": "_has_intercept",
+    }
 
     def __init__(self, theta: Array, cost: Array, groups: Array, *, has_intercept: bool) -> None:
         self.theta, self.cost, self.groups, self._has_intercept = theta, cost, groups, has_intercept

@@ -1,14 +1,17 @@
 """Feature scaling."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arguments.arrays import choose, named_floats, vector
-from ..arguments.sources import NO_TARGETS, as_source, for_fitting, is_sparse
+from ..arguments.arrays import named_floats, vector
+from ..arguments.numbers import choose
+from ..arguments.sources import NO_TARGETS, as_source, for_fitting
+from ..arguments.sparse import is_sparse
+from ..compiler import Array
 from ..data.source import Names, column_label
-from ..data.summary import Array, Summary
+from ..data.summary import Summary
 from ..losses import LEAST_SQUARES
 from .stored import Stored
 
@@ -20,12 +23,6 @@ METHODS: dict[str, tuple[bool, Callable[[Summary], Array]]] = {
     "standard": (True, lambda s: np.sqrt(s.variance)),
 }
 LIMIT = 1e140  # squares of values must fit in float64, with room for sums and ratios
-
-
-def checked_scaling(scaling: Any) -> str | None:
-    if scaling is not None:
-        choose("scaling", scaling, METHODS, " or None")
-    return scaling
 
 
 def check_range(summary: Summary, names: Names) -> None:
@@ -56,9 +53,22 @@ def shift_and_scale(summary: Summary, method: str | None) -> tuple[Array, Array]
 
 
 class Scaler(Stored):
-    """The map (X − shift) / scale, from `fit_scaler`."""
+    """The map (X − shift) / scale, from `fit_scaler`.
+
+    Attributes
+    ----------
+    shift, scale : arrays of shape (n,)
+    method : str
+
+    Examples
+    --------
+    >>> scaler = fastgd.fit_scaler([[10.0], [30.0]])
+    >>> scaler.transform([[40.0]]), scaler.unscale_theta([5.0, 10.0])
+    (array([[2.]]), array([-15.,   1.]))
+    """
 
     __module__ = "fastgd"
+    _STORED: ClassVar = {"shift": "shift", "scale": "scale", "method": "method", "_names": "_names"}
 
     def __init__(self, shift: Array, scale: Array, method: str, names: Names = None) -> None:
         self.shift, self.scale, self.method, self._names = shift, scale, method, names
@@ -83,6 +93,7 @@ class Scaler(Stored):
         return self._map("X", X, np.subtract, self.shift, np.divide, self.scale)
 
     def inverse_transform(self, Z: Any) -> Array:
+        """Z·scale + shift."""
         return self._map("Z", Z, np.multiply, self.scale, np.add, self.shift)
 
     def _theta(self, theta: Any) -> Array:
@@ -109,9 +120,25 @@ class Scaler(Stored):
 
 
 def fit_scaler(X: Any, method: str = "standard") -> Scaler:
-    """Learns each column's shift and scale. A constant column is left as it is."""
+    """Learns each column's shift and scale. A constant column is left as it is.
+
+    Parameters
+    ----------
+    X : array, table, sparse matrix or Dask array of shape (m, n)
+    method : {"standard", "range", "mean_max", "mean_range"}
+
+    Returns
+    -------
+    Scaler
+
+    Examples
+    --------
+    >>> scaler = fastgd.fit_scaler([[10.0], [30.0]])
+    >>> scaler.shift, scaler.scale
+    (array([20.]), array([10.]))
+    """
     choose("method", method, METHODS)
-    source = for_fitting(as_source(X, NO_TARGETS, None, LEAST_SQUARES))
+    source = for_fitting(as_source(X, NO_TARGETS, None, LEAST_SQUARES, False))
     summary = source.summarise(max_narrow=0)
     check_range(summary, source.names)
     return Scaler(*shift_and_scale(summary, method), method, source.names)

@@ -1,20 +1,53 @@
-"""The pickled form of what users store: a format number, and plain arrays and numbers."""
+"""The pickled form of what users store: a format number, and plain arrays and numbers by name.
 
-from typing import Any
+| Format | Adds |
+|---|---|
+| 2 | A summary's `rounding` |
+"""
 
-FORMAT = 1
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..data.summary import FLOAT64_ROUNDING, Summary
+
+FORMAT = 2
+State = dict[str, Any]
+SUMMARY_FIELDS = "n_rows", "weight", "origin", "offset", "scatter", "low", "high", "rounding"
+
+
+def stored_summary(summary: Summary) -> State:
+    return {name: getattr(summary, name) for name in SUMMARY_FIELDS}
+
+
+def migrated_summary(fields: State, version: int) -> State:
+    if version < 2:
+        fields = fields | {"rounding": np.full(len(fields["origin"]) - 1, FLOAT64_ROUNDING)}
+    return fields
 
 
 class Stored:
-    """Pickles as its attributes. To rename one is to change the format, and needs a migration here."""
+    """`_STORED` maps each name in the pickle to its attribute. Other attributes go by their own names."""
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"format": FORMAT, **vars(self)}
+    _STORED: ClassVar[dict[str, str]]
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > FORMAT:
+    def __getstate__(self) -> State:
+        names = {attribute: name for name, attribute in self._STORED.items()}
+        return {"format": FORMAT} | {
+            names.get(attribute, attribute): value for attribute, value in vars(self).items()
+        }
+
+    def __setstate__(self, state: State) -> None:
+        if (version := state["format"]) > FORMAT:
             raise ValueError(
-                f"this {type(self).__name__} was stored in format {state['format']} by a later fastgd; "
+                f"this {type(self).__name__} was stored in format {version} by a later fastgd; "
                 "upgrade to open it"
             )
-        vars(self).update((name, value) for name, value in state.items() if name != "format")
+        fields = self._migrated(state, version)
+        vars(self).update(
+            (self._STORED.get(name, name), value) for name, value in fields.items() if name != "format"
+        )
+
+    def _migrated(self, state: State, version: int) -> State:
+        """`state`, of that format, in this one."""
+        return state

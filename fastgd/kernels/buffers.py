@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler.jit import Buffer, Input, inline, jitable
+from ..compiler import Buffer, Input, inline, jitable
 from ..compiler.simd import LINE
 
 PADDING = 16  # the most lanes in a vector
@@ -27,8 +27,9 @@ def scratch(height: int, width: int, dtype: Any) -> Buffer:
 
 
 @jitable
-def padded_copy(values: Input, dtype: Any) -> Buffer:
-    copy = scratch(1, len(values), dtype)[0]
-    for j in range(len(values)):
-        copy[j] = values[j]
-    return copy
+def padded_coef(theta: Input, n: int, dtype: Any) -> Buffer:
+    """A padded copy of the last n values of `theta`."""
+    coef = scratch(1, n, dtype)[0]
+    for j in range(n):
+        coef[j] = theta[len(theta) - n + j]
+    return coef

@@ -2,7 +2,7 @@
 
 import math
 
-from ..compiler.jit import Input, Output, small_kernel
+from ..compiler import Input, Output, small_kernel
 
 
 @small_kernel

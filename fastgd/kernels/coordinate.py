@@ -2,7 +2,7 @@
 
 import math
 
-from ..compiler.jit import Buffer, kernel
+from ..compiler import Buffer, kernel
 
 
 @kernel

@@ -10,17 +10,13 @@ from typing import Any
 
 from numba import cuda, float64
 
-from .. import losses
-from ..losses import LOGISTIC
-
-value_and_slope = cuda.jit(device=True, inline="always")(losses.value_and_slope)
-
-FAULTS, WEIGHT, COST, GRADIENT = range(4)  # the sums of the CPU, after a count of bad weights and labels
+# The sums of the CPU, after a count of bad weights and targets.
+PART_FAULTS, PART_WEIGHT, PART_COST, PART_GRADIENT = range(4)
 SUM, SQUARES, LOW, HIGH, FIRST_NONFINITE = range(5)
 
 
 @functools.cache
-def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
+def sums_kernel(loss_class: Any, threads: int, lanes: int, depth: int, by_column: bool) -> Any:
     """A kernel in which `lanes` threads share a row, and each keeps `depth` of its values in registers.
 
     So X is read once. Neighbouring threads take neighbouring addresses: the lanes of a row, or for
@@ -29,6 +25,8 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
     height = threads // lanes
     row_step, lane_step = (1, height) if by_column else (lanes, 1)
     both_turns = 2 * threads
+    value_and_slope = cuda.jit(device=True, inline="always")(loss_class.value_and_slope)
+    y_excess = cuda.jit(device=True, inline="always")(loss_class.y_excess)
 
     @cuda.jit(device=True, inline="always")
     def add_up(shared: Any, value: float, row: int) -> float:
@@ -51,8 +49,7 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
         weighted: bool,
         y_share: float,
         model: Any,
-        kind: int,
-        delta: float,
+        loss: Any,
         parts: Any,
     ) -> None:
         """The rows of `model` are the coefficients followed by the intercept, and the shift."""
@@ -63,7 +60,7 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
         values, gradient = cuda.local.array(depth, float64), cuda.local.array(depth, float64)
         for k in range(depth):
             gradient[k] = 0.0
-        faults = mass = cost = slopes = 0.0
+        faults = weight_sum = cost = slopes = 0.0
         turn = 0
         for first in range(cuda.blockIdx.x * height, m, cuda.gridDim.x * height):
             i, part = min(first + row, m - 1), 0.0
@@ -81,24 +78,24 @@ def sums_kernel(threads: int, lanes: int, depth: int, by_column: bool) -> Any:
                 h += shared[turn + row * row_step + other * lane_step]
             turn = threads - turn
             if first + row < m:
-                if not 0 <= weight < math.inf or (kind == LOGISTIC and (target < 0 or target > 1)):
+                if not 0 <= weight < math.inf or y_excess(loss, target) > 0:
                     faults += 1
                 if weight == 0:
                     h, target = h * 0, target * 0
-                value, slope = value_and_slope((kind, delta), h, target)
-                mass, cost, slopes = mass + weight, cost + weight * value, slopes + weight * slope
+                value, slope = value_and_slope(loss, h, target)
+                weight_sum, cost, slopes = weight_sum + weight, cost + weight * value, slopes + weight * slope
                 for k in range(depth):
                     gradient[k] += weight * slope * values[k]
 
-        scalars = faults, mass, cost, slopes
-        for k in range(GRADIENT + 1):
+        scalars = faults, weight_sum, cost, slopes
+        for k in range(PART_GRADIENT + 1):
             total = add_up(shared, scalars[k], row)
             if me == 0:
                 parts[cuda.blockIdx.x, k] = total
         for k in range(depth):
             total = add_up(shared, gradient[k], row)
             if row == 0 and lane + k * lanes < n:
-                parts[cuda.blockIdx.x, GRADIENT + 1 + lane + k * lanes] = total
+                parts[cuda.blockIdx.x, PART_GRADIENT + 1 + lane + k * lanes] = total
 
     return cuda.jit(add_sums)
 

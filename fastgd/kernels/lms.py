@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from ..compiler import simd
-from ..compiler.jit import Buffer, Input, kernel
-from .buffers import padded_copy
+from ..compiler import Buffer, Input, kernel, simd
+from .buffers import padded_coef
 
 
 @kernel
@@ -18,7 +17,10 @@ def run_filter(
     One sweep applies the last sample's update and takes this sample's products. The norm is summed
     afresh each time: a running one would drift, and depend on how a stream is cut into blocks.
     """
-    n, taps = len(weights), padded_copy(weights[::-1], np.float64)  # oldest first, like a window
+    n, taps = (
+        len(weights),
+        padded_coef(weights[::-1], len(weights), np.float64),
+    )  # oldest first, like a window
     zero, finite = simd.zeros(taps), True
     width = simd.lanes(zero)
     paired = n // (2 * width) * 2 * width

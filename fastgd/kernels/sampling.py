@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..compiler import simd
-from ..compiler.jit import Buffer, inline, jitable, kernel
+from ..compiler import Buffer, inline, jitable, kernel, simd
 
 SHUFFLE, REPLACE, CYCLIC = range(3)
 SAMPLINGS = {"shuffle": SHUFFLE, "replace": REPLACE, "cyclic": CYCLIC}

@@ -2,8 +2,7 @@
 
 import math
 
-from ..compiler import simd
-from ..compiler.jit import Buffer, Input, small_kernel
+from ..compiler import Buffer, Input, simd, small_kernel
 
 
 @small_kernel

@@ -1,90 +1,121 @@
 """What a pass adds up, and how predictions become slopes.
 
-Throughout the kernels, `theta` leads with an intercept if it is longer than a row, an empty
-`weights` means all ones, and `shift` is None or a padded row to subtract as X is read.
+Throughout the kernels, `theta` leads with an intercept if it is longer than a row, and `shift` is
+None or a padded row to subtract as X is read.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler import simd
-from ..compiler.jit import Buffer, Input, inline, jitable, kernel
-from ..losses import Loss, value_and_slope
-
-inline(value_and_slope)
+from ..compiler import Buffer, Input, inline, jitable, simd, small_kernel, twin
+from ..losses import Loss
 
 # Σw, Σw·loss, then the gradient with the intercept's component first.
 WEIGHT, COST, GRADIENT = range(3)
 Tally = tuple[Any, Any, Any]  # those three sums, lane by lane
 
 
+class Targets(NamedTuple):
+    """What comes with each row of X."""
+
+    y: Input
+    weights: Input  # empty for all ones
+
+
 @jitable
-def split(theta: Input, n: int) -> tuple[float, Input]:
-    return (np.float64(theta[0]) if len(theta) > n else 0.0), theta[len(theta) - n :]
+def sliced(targets: Targets, start: int, stop: int) -> Targets:
+    return Targets(targets.y[start:stop], targets.weights[start:stop])
 
 
 @inline
-def muted(weight: Any, x: Any) -> Any:
-    """A row of weight 0 may pass on a NaN, but must not make one by overflowing."""
-    return simd.where_positive(weight, x, x * 0.0)
+def intercept_of(theta: Input, n: int) -> float:
+    return np.float64(theta[0]) if len(theta) > n else 0.0
+
+
+def value_and_slope(loss: Loss, h: Any, y: Any) -> tuple[Any, Any]:
+    """The loss's own, with a value that is not finite unless h and y are."""
+    value, slope = loss.value_and_slope(h, y)
+    return value + (h * 0.0 + y * 0.0), slope
+
+
+@twin(value_and_slope)
+def _value_and_slope(loss: Any, h: Any, y: Any) -> Any:
+    """Only a loss with branches can lose a NaN."""
+    return (
+        (lambda loss, h, y: loss.value_and_slope(h, y)) if loss.instance_class.vectorised else value_and_slope
+    )
 
 
 @inline
-def weighted_loss(loss: Loss, h: Any, y: Any, weight: Any) -> tuple[Any, Any]:
-    value, slope = value_and_slope(loss, muted(weight, h), muted(weight, y))
-    return weight * value, weight * slope
+def _weighted(weight: Any, value: Any, slope: Any, h: Any, y: Any) -> tuple[Any, Any]:
+    """A row of weight 0 passes on a NaN or inf that it holds, but makes none by overflowing."""
+    absent = (h * 0.0 + y * 0.0) + weight
+    return simd.where_positive(weight, weight * value, absent), simd.where_positive(
+        weight, weight * slope, absent
+    )
 
 
 @inline
-def slopes_at(loss: Loss, h: Any, y: Input, weights: Input, i: int, ahead: int, tally: Tally) -> Any:
+def weighted_loss(loss: Loss, h: float, y: float, weight: float) -> tuple[float, float]:
+    value, slope = value_and_slope(loss, h, y)
+    return _weighted(weight, value, slope, h, y)
+
+
+@inline
+def row_loss(loss: Loss, h: float, targets: Targets, i: int) -> tuple[float, float]:
+    if len(targets.weights):
+        return weighted_loss(loss, h, np.float64(targets.y[i]), targets.weights[i])
+    return value_and_slope(loss, h, np.float64(targets.y[i]))
+
+
+@inline
+def slopes_at(loss: Loss, h: Any, targets: Targets, i: int, ahead: int, tally: Tally) -> Any:
     """The weighted slopes of the vector of rows from i on, and the tally with those rows."""
-    (mass, values, slopes), left = tally, len(y) - i
+    (weight_sum, values, slopes), (y, weights) = tally, targets
+    left = len(y) - i
     simd.prefetch(y, i + ahead)
-    weight = target = simd.load(y, i, h, left)
+    target = simd.load(y, i, h, left)
+    value, slope = value_and_slope(loss, h, target)
     if len(weights):
         simd.prefetch(weights, i + ahead)
         weight = simd.load(weights, i, h, left)
-        h, target = muted(weight, h), muted(weight, target)
-    value, slope = value_and_slope(loss, h, target)
-    if len(weights):
-        mass, value, slope = mass + weight, weight * value, weight * slope
+        value, slope = _weighted(weight, value, slope, h, target)
+        weight_sum += weight
     if left < simd.lanes(h):
         value, slope = simd.keep_first(value, left), simd.keep_first(slope, left)
-    return slope, (mass, values + value, slopes + slope)
+    return slope, (weight_sum, values + value, slopes + slope)
 
 
 @inline
-def add_tally(sums: Buffer, tally: Tally, y: Input, weights: Input) -> None:
-    sums[WEIGHT] += simd.total(tally[WEIGHT]) if len(weights) else len(y)
+def add_tally(sums: Buffer, tally: Tally, targets: Targets, count: int) -> None:
+    """Adds the tally of `count` rows."""
+    sums[WEIGHT] += simd.total(tally[WEIGHT]) if len(targets.weights) else count
     sums[COST] += simd.total(tally[COST])
     sums[GRADIENT] += simd.total(tally[GRADIENT])
 
 
 @inline
-def to_slopes(
-    loss: Loss, h: Buffer, intercept: float, y: Input, weights: Input, sums: Buffer, ahead: int
-) -> None:
+def to_slopes(loss: Loss, h: Buffer, intercept: float, targets: Targets, sums: Buffer, ahead: int) -> None:
     """Turns `h + intercept` into the weighted slopes of the loss, and adds their sums."""
     zero = simd.zeros(h)
     tally = zero, zero, zero
-    for first in range(0, len(y), simd.lanes(zero)):
+    for first in range(0, len(targets.y), simd.lanes(zero)):
         i = simd.opaque(first)
-        slope, tally = slopes_at(loss, simd.load(h, i, zero) + intercept, y, weights, i, ahead, tally)
+        slope, tally = slopes_at(loss, simd.load(h, i, zero) + intercept, targets, i, ahead, tally)
         simd.store(h, i, slope)
-    add_tally(sums, tally, y, weights)
+    add_tally(sums, tally, targets, len(targets.y))
 
 
-@kernel
-def conclude(sums: Buffer, theta: Input, mean: bool, l2: float, n: int) -> float:
+@small_kernel
+def finish_gradient(sums: Buffer, theta: Input, mean: bool, l2: float, n: int) -> float:
     """Turns sums into the gradient of J, in place, and returns J. NaN if a mean has no weight."""
-    share = 1 / sums[WEIGHT] if mean else 1.0
+    share, first = 1 / sums[WEIGHT] if mean else 1.0, len(theta) - n
     for k in range(COST, len(sums)):
         sums[k] *= share
     if l2:
-        _, coef = split(theta, n)
-        for j in range(n):
-            sums[COST] += 0.5 * l2 * coef[j] * coef[j]
+        for j in range(first, len(theta)):
+            sums[COST] += 0.5 * l2 * theta[j] * theta[j]
         for j in range(len(sums) - GRADIENT - 1):
-            sums[GRADIENT + 1 + j] += l2 * coef[j]
+            sums[GRADIENT + 1 + j] += l2 * theta[first + j]
     return sums[COST]

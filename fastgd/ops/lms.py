@@ -1,34 +1,67 @@
 """The adaptive filter."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import refuse, result_dtype, updatable, updatable_or_new, vector
-from ..arguments.checks import checked_eps, checked_rate
-from ..data.summary import Array
+from ..arguments.arrays import result_dtype, updatable, updatable_or_new, vector
+from ..arguments.numbers import checked_eps, non_negative
+from ..compiler import Array, public_kernel
+from ..errors import refuse
 from ..kernels.commit import assign, storable
 from ..kernels.lms import run_filter
-from .embedded import embeddable
 from .passes import failed
 
 
-@embeddable()
-def lms_filter(
-    signal: Any, desired: Any, taps: Array, lr: float, *,
-    normalized: bool = False, eps: float | None = None, history: Array | None = None,
-) -> tuple[Array, Array]:  # fmt: skip
-    """The LMS rule over a sliding window of `signal`. Returns the output and the error.
+def _gave_nan(result: tuple[Array, Array]) -> bool:
+    return not len(result[0]) or math.isnan(result[0][0])  # with no samples, nothing shows a fault
 
-    `taps` and `history`, the `len(taps) − 1` samples before `signal`, are updated in place.
+
+@public_kernel(failed=_gave_nan)
+def lms_filter(
+    signal: Any,
+    desired: Any,
+    taps: Array,
+    lr: float,
+    *,
+    normalized: bool = False,
+    eps: float | None = None,
+    history: Array | None = None,
+) -> tuple[Array, Array]:
+    """The LMS rule over a sliding window of `signal`.
+
+    Parameters
+    ----------
+    signal, desired : arrays of shape (m,)
+    taps : writable float array of shape (n,)
+        The filter, newest sample first. It is updated in place.
+    lr, normalized, eps
+        As in `sgd_step`.
+    history : writable float array of shape (n − 1,), optional
+        The samples before `signal`, oldest first; zeros if None. Pass the same array for each block
+        of a stream to get the result of one long call.
+
+    Returns
+    -------
+    output, error : arrays of shape (m,)
+        The filter's output before each update, and `desired − output`.
+
+    Examples
+    --------
+    >>> taps = np.zeros(1)
+    >>> fastgd.lms_filter([1.0, 1.0], [2.0, 2.0], taps, 0.5), taps
+    ((array([0., 1.]), array([2., 1.])), array([1.5]))
     """
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
-    rate, floor, m, n = checked_rate(lr), checked_eps(normalized, eps), len(heard), len(weights)
+    step, floor, m, n = non_negative("lr", lr), checked_eps(normalized, eps), len(heard), len(weights)
     if n == 0:
         refuse("taps is empty; it needs at least one value", "shape {}", weights.shape)
     if len(wanted) != m:
         refuse("desired must have the length of signal", "{} samples for {}", len(wanted), m)
-    past = updatable_or_new("history", history, n - 1, np.float64)
+    past = updatable_or_new("history", n - 1, np.float64, history)
+    if history is None:
+        past.fill(0.0)
     if len(past) != n - 1:
         refuse("history must have len(taps) − 1 samples", "{} samples for {} taps", len(past), n)
 
@@ -38,12 +71,12 @@ def lms_filter(
     dtype = result_dtype(heard, weights)
     output, error, updated = np.empty(m, dtype), np.empty(m, dtype), np.empty(n)
     assign(updated, weights)
-    finite = run_filter(samples, wanted, updated, rate, floor, output, error)
+    finite = run_filter(samples, wanted, updated, step, floor, output, error)
     if finite and storable(weights, updated) and storable(past, samples[m:]):
         assign(weights, updated)
         assign(past, samples[m:])
     else:
-        nan: float = failed(rate, None, "signal", heard, "desired", wanted, "taps", weights, "history", past)
+        nan: float = failed(step, None, "signal", heard, "desired", wanted, "taps", weights, "history", past)
         output.fill(nan)
         error.fill(nan)
     return output, error

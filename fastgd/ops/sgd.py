@@ -1,159 +1,129 @@
-"""The kernels that take rows one by one, or in batches."""
+"""An epoch of stochastic steps, and the order of its rows."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
 
-from ..arguments.arrays import (
-    FLOAT32,
-    FLOAT64,
-    generator,
-    number,
-    option,
-    refuse,
-    refuse_entry,
-    row,
-    row_numbers,
-    uniform,
-    updatable,
-    whole,
-)
-from ..arguments.checks import check_theta, checked_eps, checked_l2, checked_loss, checked_rate
+from ..arguments.arrays import check_theta, updatable
+from ..arguments.numbers import checked_batch_size, non_negative, option, whole
+from ..arguments.random import check_generator, check_row_count, checked_order, uniform
 from ..arguments.sources import as_source
-from ..compiler.jit import jitable
-from ..data.summary import Array
+from ..arguments.targets import checked_loss
+from ..compiler import Array, embeddable, jitable, with_fast_path
 from ..kernels.buffers import padded
 from ..kernels.commit import assign, storable
-from ..kernels.dense.row import predict_one, step_one
-from ..kernels.sampling import CYCLIC, MAX_ROWS, ROW_NUMBER, order_from
-from ..kernels.scan import all_below
-from ..kernels.shortcuts import plain_sgd_step
-from ..losses import LOGISTIC, Huber
-from .embedded import embeddable
-from .passes import failed, pass_epoch, sequential
+from ..kernels.sampling import CYCLIC, order_from
+from ..kernels.steps import Step
+from .passes import SMALL, failed, pass_epoch, sequential
 
 
-@jitable
-def _checked_row(x: Any, theta: Array) -> Array:
-    features = row("x", x)
-    if not len(features):
-        refuse("x is empty; it needs at least one feature", "shape {}", features.shape)
-    check_theta(theta, len(features))
-    return features
-
-
-@embeddable()
-def predict_row(x: Any, theta: Any) -> float:
-    """The model's value h for one row."""
-    values = row("theta", theta)
-    return predict_one(_checked_row(x, values), values)
-
-
-def _sgd_step(
-    x: Any, y: float, theta: Array, lr: float, *, loss: str | Huber = "squared", l2: float = 0.0,
-    weight: float = 1.0, normalized: bool = False, eps: float | None = None,
-) -> float:  # fmt: skip
-    values = row("theta", updatable("theta", theta))
-    code, rate = checked_loss(loss), checked_rate(lr)
-    features, target, mass = _checked_row(x, values), number("y", y), number("weight", weight)
-    if -math.inf < mass < 0:
-        refuse("weight must be at least 0", "{}", mass)
-    if code[0] == LOGISTIC and math.isfinite(target) and not 0 <= target <= 1:
-        refuse("y must be from 0 to 1 for logistic loss", "{}", target)
-    h = step_one(features, target, values, code, rate, checked_l2(l2), mass, checked_eps(normalized, eps))
-    return (
-        failed(rate, None, "x", features, "y", target, "weight", mass, "theta", values)
-        if math.isnan(h)
-        else h
-    )
-
-
-_REALS = frozenset({float, int, np.float64, np.float32, np.int64})
-
-
-@embeddable(_sgd_step)
-def sgd_step(
-    x: Any, y: float, theta: Array, lr: float, *, loss: str | Huber = "squared", l2: float = 0.0,
-    weight: float = 1.0, normalized: bool = False, eps: float | None = None,
-) -> float:  # fmt: skip
-    """One step of the LMS rule on the row `x`, in place. Returns h before the step."""
-    if (
-        type(x) is type(theta) is ndarray
-        and type(lr) is type(l2) is type(weight) is float
-        and type(y) in _REALS
-        and normalized is False
-        and eps is None
-        and loss == "squared"
-        and (x.dtype is theta.dtype is FLOAT64 or x.dtype is theta.dtype is FLOAT32)
-        and x.ndim == theta.ndim == 1
-        and theta.flags.writeable
-        and (h := plain_sgd_step(x, float(y), theta, lr, l2, weight)) == h
-    ):
-        return h
-    return _sgd_step(x, y, theta, lr, loss=loss, l2=l2, weight=weight, normalized=normalized, eps=eps)
-
-
-@jitable
-def _draw(m: int, sampling: Any, rng: Any) -> Array:
-    kind = option("sampling", sampling)
-    return order_from(m, kind, 0.0 if kind == CYCLIC else uniform(rng))
-
-
-@jitable
-def check_row_count(m: int) -> None:
-    if not 1 <= m <= MAX_ROWS:
-        refuse("m, the number of rows to order, must be from 1 to 4,294,967,295", "{}", m)
-
-
-@embeddable()
+@embeddable
 def draw_order(m: int, *, sampling: str = "shuffle", rng: np.random.Generator | int | None = None) -> Array:
-    """The m row numbers that an epoch visits. A seed gives the same order on any processor."""
-    count = whole("m", m)
-    check_row_count(count)
-    return _draw(count, sampling, rng).astype(np.int64)
+    """The m row numbers that an epoch visits.
 
+    Parameters
+    ----------
+    m : int
+    sampling : {"shuffle", "replace", "cyclic"}
+        A permutation, m independent draws, or 0…m − 1.
+    rng : numpy.random.Generator or int, optional
+        A seed gives the same order on any processor. None means fresh entropy.
 
-@jitable
-def _checked_order(order: Any, m: int) -> Array:
-    visits = row_numbers(order)
-    if not len(visits):
-        refuse("order is empty; it needs at least one row", "shape {}", visits.shape)
-    if not all_below(visits, m):
-        refuse_entry("order must hold row numbers from 0 to m − 1", visits, 0, m - 1, "position")
-    return visits.astype(ROW_NUMBER)
+    Returns
+    -------
+    int64 array of shape (m,)
 
-
-@jitable
-def checked_batch_size(batch_size: Any) -> int:
-    size = whole("batch_size", batch_size)
-    if size < 1:
-        refuse("batch_size must be at least 1", "{}", size)
-    return min(size, 1 << 62)
-
-
-@embeddable()
-def sgd_epoch(
-    X: Any, y: Any, theta: Array, lr: float, *, batch_size: int = 1, sampling: str = "shuffle",
-    rng: np.random.Generator | None = None, order: Any = None,
-    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> float:  # fmt: skip
-    """Visits the rows in `order`, updating `theta` in place after each batch.
-
-    Returns the mean weighted loss of the visits, each taken before its own update.
+    Examples
+    --------
+    >>> fastgd.draw_order(10, rng=7)
+    array([4, 1, 3, 8, 2, 7, 6, 9, 0, 5])
     """
-    code, values, rate = checked_loss(loss), updatable("theta", theta), checked_rate(lr)
-    rows, size = sequential(as_source(X, y, sample_weight, code, True)), checked_batch_size(batch_size)
+    count, kind = whole("m", m), option("sampling", sampling)
+    check_row_count(count)
+    return order_from(count, kind, 0.0 if kind == CYCLIC else uniform(rng)).astype(np.int64)
+
+
+@embeddable
+def sgd_epoch(
+    X: Any,
+    y: Any,
+    theta: Array,
+    lr: float,
+    *,
+    batch_size: int = 1,
+    sampling: str = "shuffle",
+    rng: np.random.Generator | None = None,
+    order: Any = None,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> float:
+    """Visits the rows and updates `theta` after each batch, in place, or on an error not at all.
+
+    Parameters
+    ----------
+    X : array, table or sparse matrix of shape (m, n)
+    y, loss, l2, sample_weight
+        As in `cost`.
+    theta : writable float array of shape (n + 1,) or (n,)
+    lr : float
+        The learning rate.
+    batch_size : int
+        Rows for each update, which uses their mean gradient.
+    sampling : {"shuffle", "replace", "cyclic"}
+        As in `draw_order`.
+    rng : numpy.random.Generator, optional
+        Not a seed, which in a loop would repeat its order.
+    order : array of int, optional
+        The rows to visit, as many as you like. It overrides `sampling` and `rng`.
+
+    Returns
+    -------
+    float
+        The mean weighted loss of the visits, each taken before its own update.
+
+    Examples
+    --------
+    >>> theta = np.zeros(1)
+    >>> round(fastgd.sgd_epoch([[1.0], [2.0]], [2.0, 4.0], theta, 0.1, sampling="cyclic"), 2), theta
+    (4.24, array([0.92]))
+    """
+    # Drawn here, so that a failed epoch is explained on the order on which it failed.
+    kind, draw = CYCLIC, 0.0
+    if order is None:
+        check_generator(rng)
+        kind = option("sampling", sampling)
+        draw = 0.0 if kind == CYCLIC else uniform(rng)
+    return _epoch(X, y, theta, lr, batch_size, kind, draw, order, l2, sample_weight, loss=loss)
+
+
+@jitable
+@with_fast_path(SMALL, failed=math.isnan)
+def _epoch(
+    X: Any,
+    y: Any,
+    theta: Array,
+    lr: float,
+    batch_size: int,
+    sampling: int,
+    draw: float,
+    order: Any,
+    l2: float,
+    sample_weight: Any,
+    loss: Any,
+) -> float:
+    formula, values, step_size = checked_loss(loss), updatable("theta", theta), non_negative("lr", lr)
+    rows = sequential(as_source(X, y, sample_weight, formula, True))
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
-    keep = np.full(padded(rows.n_features), 1 - rate * checked_l2(l2))
-    visits = (
-        _draw(rows.n_rows, sampling, generator(rng)) if order is None else _checked_order(order, rows.n_rows)
-    )
-    updated = values.astype(np.float64)
-    total = pass_epoch(rows, updated, visits, code, rate, keep, size)
+    l2_decay, updated = np.empty(padded(rows.n_features)), np.empty(len(values))
+    l2_decay.fill(1 - step_size * non_negative("l2", l2))
+    step = Step(step_size, checked_batch_size(batch_size), l2_decay, None, None)
+    visits = order_from(rows.n_rows, sampling, draw) if order is None else checked_order(order, rows.n_rows)
+    assign(updated, values)
+    total = pass_epoch(rows, visits, updated, formula, step)
     if not (math.isfinite(total) and storable(values, updated)):
-        return failed(rate, rows, "theta", values)
+        return failed(step_size, rows, "theta", values)
     assign(values, updated)
     return total / len(visits)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..losses import Huber
+from .losses import value_and_slope
 
 __all__ = [
     "batch_step",
@@ -51,25 +51,12 @@ def _hypothesis(X: Any, theta: Any) -> _Array:
     return theta[0] + X @ theta[1:] if len(theta) > X.shape[1] else X @ theta
 
 
-def _loss(loss: str | Huber, h: _Array, y: _Array) -> tuple[_Array, _Array]:
-    """The loss, and its derivative in h."""
-    r = h - y
-    if isinstance(loss, Huber):
-        delta = loss.delta
-        return np.where(abs(r) <= delta, r**2 / 2, delta * (abs(r) - delta / 2)), np.clip(r, -delta, delta)
-    if loss == "logistic":
-        return np.logaddexp(0, h) - y * h, np.exp(-np.logaddexp(0, -h)) - y
-    if loss == "squared":
-        return r**2 / 2, r
-    raise ValueError(f"unknown loss {loss!r}")
-
-
 def _objective(
-    X: Any, y: _Array, w: _Array, theta: Any, divisor: float, loss: str | Huber, l2: float
+    X: Any, y: _Array, w: _Array, theta: Any, divisor: float, loss: Any, l2: float
 ) -> tuple[float, _Array]:
     theta = np.asarray(theta, dtype=np.float64)
     coef = theta[-X.shape[1] :]
-    values, slopes = _loss(loss, _hypothesis(X, theta), y)
+    values, slopes = value_and_slope(loss, _hypothesis(X, theta), y)
     J, slope = w @ values / divisor, X.T @ (w * slopes) / divisor
     if l2:
         J, slope = J + l2 / 2 * coef @ coef, slope + l2 * coef
@@ -85,9 +72,16 @@ def predict_row(x: Any, theta: Any) -> float:
 
 
 def cost_and_gradient(
-    X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: _Array | None = None,
-    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> tuple[float, _Array]:  # fmt: skip
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    reduction: str = "mean",
+    out: _Array | None = None,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> tuple[float, _Array]:
     A = _matrix(X)
     w = _column(sample_weight, A.shape[0])
     divisor = {"mean": w.sum(), "sum": 1.0}[reduction]
@@ -96,26 +90,46 @@ def cost_and_gradient(
 
 
 def cost(
-    X: Any, y: Any, theta: Any, *,
-    reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> float:  # fmt: skip
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    reduction: str = "mean",
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> float:
     return cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)[
         0
     ]
 
 
 def gradient(
-    X: Any, y: Any, theta: Any, *, reduction: str = "mean", out: _Array | None = None,
-    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> _Array:  # fmt: skip
+    X: Any,
+    y: Any,
+    theta: Any,
+    *,
+    reduction: str = "mean",
+    out: _Array | None = None,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> _Array:
     objective: dict[str, Any] = {"loss": loss, "l2": l2, "sample_weight": sample_weight}
     return cost_and_gradient(X, y, theta, reduction=reduction, out=out, **objective)[1]
 
 
 def batch_step(
-    X: Any, y: Any, theta: _Array, lr: float, *,
-    reduction: str = "mean", loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> float:  # fmt: skip
+    X: Any,
+    y: Any,
+    theta: _Array,
+    lr: float,
+    *,
+    reduction: str = "mean",
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> float:
     J, slope = cost_and_gradient(
         X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight
     )
@@ -124,9 +138,17 @@ def batch_step(
 
 
 def sgd_step(
-    x: Any, y: float, theta: _Array, lr: float, *, loss: str | Huber = "squared", l2: float = 0.0,
-    weight: float = 1.0, normalized: bool = False, eps: float | None = None,
-) -> float:  # fmt: skip
+    x: Any,
+    y: float,
+    theta: _Array,
+    lr: float,
+    *,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    weight: float = 1.0,
+    normalized: bool = False,
+    eps: float | None = None,
+) -> float:
     row, h = _matrix([x]), predict_row(x, theta)
     if normalized:
         x0 = len(theta) - row.shape[1]
@@ -143,10 +165,19 @@ def draw_order(m: int, *, sampling: str = "shuffle", rng: np.random.Generator | 
 
 
 def sgd_epoch(
-    X: Any, y: Any, theta: _Array, lr: float, *, batch_size: int = 1, sampling: str = "shuffle",
-    rng: np.random.Generator | None = None, order: Any = None,
-    loss: str | Huber = "squared", l2: float = 0.0, sample_weight: Any = None,
-) -> float:  # fmt: skip
+    X: Any,
+    y: Any,
+    theta: _Array,
+    lr: float,
+    *,
+    batch_size: int = 1,
+    sampling: str = "shuffle",
+    rng: np.random.Generator | None = None,
+    order: Any = None,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+) -> float:
     X = _matrix(X)
     m = X.shape[0]
     y, w = _column(y, m), _column(sample_weight, m)
@@ -160,9 +191,15 @@ def sgd_epoch(
 
 
 def lms_filter(
-    signal: Any, desired: Any, taps: _Array, lr: float, *,
-    normalized: bool = False, eps: float | None = None, history: _Array | None = None,
-) -> tuple[_Array, _Array]:  # fmt: skip
+    signal: Any,
+    desired: Any,
+    taps: _Array,
+    lr: float,
+    *,
+    normalized: bool = False,
+    eps: float | None = None,
+    history: _Array | None = None,
+) -> tuple[_Array, _Array]:
     n = len(taps)
     samples = np.concatenate([np.zeros(n - 1) if history is None else history, signal], dtype=np.float64)
     desired, output = np.asarray(desired, dtype=np.float64), np.empty(len(signal))

@@ -6,7 +6,7 @@ what it would take thousands of sweeps to do on correlated columns.
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 from ..kernels.coordinate import sweep
 from .problem import EPS
 

@@ -4,9 +4,39 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 from .descent import Descent
-from .problem import Iterate, dot
+from .problem import Iterate, Point, dot
+from .search import COST_NOISE, linear_change
+
+GROW, SHRINK = 1.25, 0.5  # a step that is found by backtracking
+
+
+def _stepped(descent: Descent, point: Point, step: float) -> Point:
+    (l1, l2, positive), scaling = descent.problem.penalty, descent.inverse_variance[1:]
+    x = point.x - step * descent.direction(point.slope)
+    coef = x[1:]
+    if positive:
+        np.maximum(coef - step * l1 * scaling, 0, out=coef)
+    elif l1:
+        coef -= np.clip(coef, -step * l1 * scaling, step * l1 * scaling)
+    if l2:
+        coef *= 1 / (1 + step * l2 * scaling)
+    x[0] += dot(descent.lever, coef - point.x[1:])
+    return descent.evaluate(x)
+
+
+def _backtracked(descent: Descent, point: Point, step: float) -> tuple[Point, float]:
+    """For a loss with no largest curvature: shrinks the step until it gains a third of its promise."""
+    for _ in range(200):
+        trial = _stepped(descent, point, step)
+        promised = linear_change(descent.problem, point, trial.x)
+        if trial.cost - point.cost <= promised / 3:
+            return trial, GROW * step
+        if max(abs(trial.cost - point.cost), -promised) <= COST_NOISE * abs(point.cost):
+            return trial, step  # costs this close cannot judge it
+        step *= SHRINK
+    return point, step
 
 
 def batch(descent: Descent, x: Array, lr: float | None, atol: float | None) -> Iterator[Iterate]:
@@ -14,17 +44,12 @@ def batch(descent: Descent, x: Array, lr: float | None, atol: float | None) -> I
     point = first = descent.evaluate(x)
     yield Iterate(problem.to_raw(x), first.cost)
     step = 1 / descent.steepness if lr is None else lr * factor
-    threshold, keep = step * problem.l1 * descent.rate[1:], 1 / (1 + step * problem.l2 * descent.rate[1:])
     while True:
-        x = point.x - step * descent.direction(point.slope)
-        coef = x[1:]
-        if problem.positive:
-            np.maximum(coef - threshold, 0, out=coef)
-        elif problem.l1:
-            coef -= np.clip(coef, -threshold, threshold)
-        coef *= keep
-        x[0] += dot(descent.lever, coef - point.x[1:])
-        before, point = point.cost, descent.evaluate(x)
+        before = point.cost
+        if lr is None and problem.loss.max_curvature is None:
+            point, step = _backtracked(descent, point, step)
+        else:
+            point = _stepped(descent, point, step)
         if not point.cost <= first.cost:
             descent.check(point.cost, first.cost, step / factor, lambda: 1 / descent.steepness / factor)
         status = None
@@ -32,4 +57,4 @@ def batch(descent: Descent, x: Array, lr: float | None, atol: float | None) -> I
             status = "converged"
         elif atol is not None and factor * abs(before - point.cost) < atol:
             status = "atol"
-        yield Iterate(problem.to_raw(x), point.cost, status)
+        yield Iterate(problem.to_raw(point.x), point.cost, status)

@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 from ..errors import DivergenceError
-from ..losses import LEAST_SQUARES, max_curvature
 from .auto import auto
 from .problem import Point, Problem, dot
 from .quadratic import Quadratic
@@ -26,8 +25,8 @@ class Descent:
     def __init__(self, problem: Problem, centre: Array, scale: Array, tol: float, factor: float) -> None:
         self.problem, self.tol, self.factor = problem, tol, factor
         self.centre = centre if problem.intercept else np.zeros(problem.n)
-        # A step of lr on the scaled features moves x by lr·rate times the gradient about `centre`.
-        self.rate = problem.free * np.append(1.0, scale**-2.0)
+        # A unit step on the scaled features moves x by this times the gradient about `centre`.
+        self.inverse_variance = problem.free * np.append(1.0, scale**-2.0)
         self.lever = (problem.shift - self.centre) * problem.free[1:]  # of coef on b
         self.evaluate: Callable[..., Point] = Quadratic(problem) if problem.quadratic else problem.measure
 
@@ -35,7 +34,7 @@ class Descent:
         """What a unit step takes from (the intercept about `centre`, coef)."""
         direction = slope.copy()
         direction[1:] += slope[0] * self.lever
-        return direction * self.rate
+        return direction * self.inverse_variance
 
     @cached_property
     def steepness(self) -> float:
@@ -43,7 +42,7 @@ class Descent:
 
         A step of up to twice its inverse lowers the cost, so the estimate need not be close.
         """
-        root = np.sqrt(self.rate)
+        root = np.sqrt(self.inverse_variance)
         if not root.any():
             return 1.0
         vector = np.random.default_rng(0).normal(size=len(root)) * (root > 0)
@@ -57,15 +56,13 @@ class Descent:
             previous, value = value, math.hypot(*vector)
             if value < 1.01 * previous and turn > math.log2(len(root)) + 8:
                 break
-        return max_curvature(self.problem.loss) * value
+        return self.problem.curvature * value
 
     def _second_moments(self, x: Array) -> Array:
         """AᵀWA·x / Σw, for A = [1, X − shift]."""
         problem, summary = self.problem, self.problem.summary
         if summary.wide:
-            shift = problem.padded_shift
-            sums = problem.rows.reduce(lambda rows: rows.without_targets().sums(x, shift, LEAST_SQUARES))
-            return problem.from_sums(x, sums).slope
+            return problem.from_sums(x, problem.data.sums_about_zero(x, problem.padded_shift)).slope
         mean = summary.mean_about(problem.shift)
         level = x[0] + mean @ x[1:]
         return np.append(level, summary.covariance[:-1, :-1] @ x[1:] + level * mean)
@@ -76,26 +73,27 @@ class Descent:
         margin = min(self.tol / 100, 1e-6)
         iterates = itertools.islice(auto(self.problem, None, margin, polish=False), 1000)
         last = next((iterate for iterate in iterates if iterate.status), None)
-        if last is None or last.status != "converged":
-            return 0.0
-        return max(last.cost - margin * self.problem.baseline, 0.0)
+        if last is not None and last.status == "converged":
+            return last.cost - last.gap
+        return 0.0 if self.problem.loss.never_negative else -math.inf
 
     @cached_property
-    def _allowed_gap(self) -> float:
-        return self.problem.allowed_gap(self.problem.constant, self.tol)
+    def _rounding(self) -> float:
+        return self.problem.rounding(self.problem.constant)
 
     def converged(self, point: Point, gain: float) -> bool:
         """`gain` is what the last iteration took off the cost. The bound is sought once it is small."""
         if not self.tol:
             return False
-        if point.cost <= self._allowed_gap:
+        allowed = self.tol * self.problem.unit_of_tol(point) + self._rounding
+        if self.problem.trivial_gap(point) <= allowed:
             return True
-        worth_asking = self.problem.quadratic or gain <= 10 * self._allowed_gap
-        return worth_asking and point.cost - self._lowest_cost <= self._allowed_gap
+        worth_asking = self.problem.quadratic or gain <= 10 * allowed
+        return worth_asking and point.cost - self._lowest_cost <= allowed
 
     def check(self, cost: float, first_cost: float, lr: float, safe_step: Callable[[], float]) -> None:
         problem = self.problem
-        if not cost <= DIVERGED * max(first_cost, problem.baseline) + problem.rounding(problem.constant):
+        if not cost <= DIVERGED * max(abs(first_cost), problem.cost_size) + self._rounding:
             raise DivergenceError(
                 f"the step of {lr:g} is too large: the cost went from {self.factor * first_cost:.6g} to "
                 # A tenth is taken off, so that the step is still safe as printed.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 from .sgd import SNAPSHOTS, Epochs
 
 STEADY_VISITS = 1000  # for each coefficient, before the automatic step has shrunk by √2
@@ -30,7 +30,7 @@ def online_pass(
     def resumed(theta: Array) -> Array:
         # What was learnt on a feature that barely moved is mostly noise, magnified by its tiny
         # scale. When it starts to move, its coefficient shrinks as the scale grows.
-        growth = np.sqrt(descent.rate[1:]) * old_scale
+        growth = np.sqrt(descent.inverse_variance[1:]) * old_scale
         coef = theta[1:] * np.where((growth > 0) & (growth < 0.5), 2 * growth, 1)
         return problem.from_raw(np.append(theta[0] + old_mean @ (theta[1:] - coef) * problem.intercept, coef))
 

@@ -1,8 +1,7 @@
 """The problem that every solver minimises.
 
-Solvers work on x = (b, coef), where h = b + (X − shift) @ coef and the shift is the mean. The
-coefficients are in the caller's units, but no digits go to a column's offset. Without an
-intercept, b and the shift stay 0.
+Solvers work on x = (b, coef), where h = b + (X − shift) @ coef. The coefficients are in the
+caller's units, but no digits go to a column's offset. Without an intercept, b and the shift stay 0.
 """
 
 import math
@@ -12,11 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.source import Source
-from ..data.summary import Array, Summary
+from ..compiler import Array
+from ..data.rows import Rows
+from ..data.source import Blocks, Source
+from ..data.summary import Summary
 from ..kernels.buffers import padded
+from ..kernels.pointwise import curvatures, values_and_slopes
 from ..kernels.sums import COST, GRADIENT, WEIGHT
-from ..losses import HUBER, LOGISTIC, SQUARED, Loss, max_curvature
+from ..losses import Loss
+from ..penalty import Penalty
+from .constant import Tangent, bracket, cut
+from .spikes import Spikes, find_spikes
 
 EPS = float(np.finfo(np.float64).eps)
 
@@ -34,6 +39,7 @@ class Iterate(NamedTuple):
     theta: Array  # for the raw X, with an intercept
     cost: float
     status: str | None = None  # set on the last
+    gap: float = math.inf  # a bound on J − J*, from "auto"
 
 
 def pad(values: Array) -> Array:
@@ -52,9 +58,7 @@ class Problem:
     source: Source | None  # None where only the summary is left of the rows
     summary: Summary
     loss: Loss
-    l1: float
-    l2: float
-    positive: bool
+    penalty: Penalty
     intercept: bool
 
     @property
@@ -62,22 +66,35 @@ class Problem:
         return self.summary.n_features
 
     @property
-    def rows(self) -> Source:
+    def data(self) -> Source:
         assert self.source is not None
         return self.source
 
     @property
-    def smooth(self) -> bool:
-        return not (self.l1 or self.positive)
+    def rows(self) -> Blocks:
+        assert isinstance(self.source, Blocks)
+        return self.source
 
     @property
     def quadratic(self) -> bool:
         """Whether the summary holds all that the cost depends on."""
-        return self.loss[0] == SQUARED and not self.summary.wide
+        return self.loss.is_quadratic and not self.summary.wide
+
+    @cached_property
+    def spikes(self) -> Spikes | None:
+        return find_spikes(self.source, self.summary) if isinstance(self.source, Blocks) else None
 
     @cached_property
     def shift(self) -> Array:
-        return self.summary.mean[:-1] if self.intercept else np.zeros(self.n)
+        """The mean, unless it may have to be safe from a huge entry, which it would smear over its column."""
+        mean, anchor = self.summary.mean[:-1], self.summary.anchor[:-1]
+        if not self.intercept:
+            return np.zeros(self.n)
+        if not self.loss.can_saturate:  # a row that always pulls leaves its column's other digits no say
+            return mean
+        if not self.summary.wide:  # Newton's method is indifferent to the shift
+            return anchor
+        return mean if self.spikes is None else np.where(self.spikes.columns, anchor, mean)
 
     @cached_property
     def padded_shift(self) -> Array:
@@ -106,75 +123,54 @@ class Problem:
 
     def from_raw(self, theta: Array) -> Array:
         """The nearest x that is allowed. A constant column's share goes to the intercept."""
-        x = np.append(theta[0], np.maximum(theta[1:], 0) if self.positive else theta[1:])
+        x = np.append(theta[0], np.maximum(theta[1:], 0) if self.penalty.positive else theta[1:])
         x[0] += dot(self.shift, x[1:])
         return np.where(self.free, x, 0.0)
 
-    def penalty(self, x: Array) -> float:
-        ridge = 0.5 * self.l2 * dot(x[1:], x[1:]) if self.l2 else 0.0
-        return ridge + (self.l1 * float(np.abs(x[1:]).sum()) if self.l1 else 0.0)
-
     def point(self, x: Array, data_cost: float, slope: Array) -> Point:
-        return Point(x, data_cost, slope, data_cost + self.penalty(x))
+        l1, l2, _ = self.penalty
+        ridge = 0.5 * l2 * dot(x[1:], x[1:]) if l2 else 0.0
+        return Point(
+            x, data_cost, slope, data_cost + (ridge + (l1 * float(np.abs(x[1:]).sum()) if l1 else 0.0))
+        )
 
     def from_sums(self, x: Array, sums: Array) -> Point:
         return self.point(x, float(sums[COST] / sums[WEIGHT]), sums[GRADIENT:] / sums[WEIGHT])
 
     def measure(self, x: Array, gradient: bool = True) -> Point:
         """One pass over the rows."""
-        return self.from_sums(x, self.rows.total(x, self.padded_shift, self.loss, gradient))
+        return self.from_sums(x, self.data.sums(x, self.padded_shift, self.loss, gradient))
 
     def smooth_slope(self, point: Point) -> Array:
         """The gradient of J without its L1 term."""
         slope = point.slope * self.free
-        slope[1:] += self.l2 * point.x[1:]
+        slope[1:] += self.penalty.l2 * point.x[1:]
         return slope
 
     def steepest(self, point: Point) -> Array:
         """The subgradient of J of least norm, which is 0 at the minimum."""
         slope = self.smooth_slope(point)
-        if not self.smooth:
-            smooth, coef = slope[1:], point.x[1:]
-            at_zero = np.minimum(smooth + self.l1, 0) + (
-                0 if self.positive else np.maximum(smooth - self.l1, 0)
-            )
-            slope[1:] = np.where(coef == 0, at_zero, smooth + self.l1 * np.sign(coef))
+        slope[1:] = self.penalty.least_subgradient(point.x[1:], slope[1:])
         return slope
+
+    def _tangent(self, constant: float) -> Tangent:
+        point = self.measure(np.append(constant, np.zeros(self.n)), gradient=False)
+        return Tangent(constant, point.cost, float(point.slope[0]))
+
+    @cached_property
+    def _bracket(self) -> tuple[Tangent, Tangent]:
+        mean, deviation = float(self.summary.mean[-1]), math.sqrt(self.summary.variance[-1])
+        if self.loss.linear_beyond() is None:
+            return bracket(self._tangent, mean, deviation)
+        return self._tangent(mean - 2 * deviation), self._tangent(mean + 2 * deviation)  # by Chebyshev
 
     @cached_property
     def _constant_model(self) -> tuple[float, float]:
         """The best constant, or 0 without an intercept, and its cost."""
-        kind, mean, variance = self.loss[0], float(self.summary.mean[-1]), float(self.summary.variance[-1])
-        if not self.intercept:
-            if kind == HUBER:
-                return 0.0, self.measure(np.zeros(self.n + 1), gradient=False).cost
-            return 0.0, math.log(2) if kind == LOGISTIC else 0.5 * (variance + mean * mean)
-        if kind == LOGISTIC:
-            p = min(max(mean, EPS / 2), 1 - EPS / 2)  # one class alone has no finite best
-            return math.log(p / (1 - p)), -mean * math.log(p) - (1 - mean) * math.log1p(-p)
-        if kind == HUBER and variance:
-            return self._search_constant(mean, 2 * math.sqrt(variance))
-        return mean, 0.5 * variance
-
-    def _search_constant(self, centre: float, radius: float) -> tuple[float, float]:
-        """Cuts with tangents until their crossing, a lower bound on the cost, is within 1% of it."""
-
-        def at(b: float) -> tuple[float, float, float]:
-            point = self.measure(np.append(b, np.zeros(self.n)), gradient=False)
-            return b, point.cost, float(point.slope[0])
-
-        left, right = at(centre - radius), at(centre + radius)
-        for _ in range(100):
-            (a, cost_a, slope_a), (b, cost_b, slope_b) = left, right
-            best = min(left, right, key=lambda tangent: tangent[1])
-            if not slope_a < 0 < slope_b:
-                break
-            crossing = a + (cost_a - cost_b + slope_b * (b - a)) / (slope_b - slope_a)
-            if (bound := cost_a + slope_a * (crossing - a)) >= 0.99 * best[1]:
-                return best[0], min(bound, best[1])
-            tangent = at(crossing)
-            left, right = (tangent, right) if tangent[2] < 0 else (left, tangent)
-        return best[:2]
+        mean, variance = float(self.summary.mean[-1]), float(self.summary.variance[-1])
+        if known := self.loss.best_constant(mean, variance, self.intercept):
+            return known
+        return cut(self._tangent, *self._bracket) if self.intercept else self._tangent(0.0)[:2]
 
     @property
     def constant(self) -> Array:
@@ -185,13 +181,53 @@ class Problem:
         """J₀."""
         return self._constant_model[1]
 
+    @cached_property
+    def _at_constant(self) -> tuple[float, float]:
+        """The mean curvature and the mean squared slope, at the best constant."""
+        loss, constant = self.loss, self._constant_model[0]
+
+        def measure(rows: Rows) -> Array:
+            h = np.full(rows.n_rows, constant)
+            return np.array(
+                [
+                    rows.total(curvatures(loss, h, rows.y)),
+                    rows.total(values_and_slopes(loss, h, rows.y)[1] ** 2),
+                ]
+            )
+
+        curvature, squared_slope = self.rows.reduce(measure) / self.summary.weight
+        if not curvature > 0:  # every row lies in a flat region, so a secant stands in
+            left, right = self._bracket
+            curvature = np.divide(right.slope - left.slope, right.at - left.at)
+        return float(curvature) if 0 < curvature < math.inf else 1.0, float(squared_slope)
+
+    @property
+    def curvature(self) -> float:
+        """The loss's largest curvature, or else a typical one."""
+        return self.loss.max_curvature or self._at_constant[0]
+
+    @property
+    def cost_size(self) -> float:
+        """How large costs and their changes are. J₀ does not say, if the loss can be negative."""
+        if self.loss.never_negative:
+            return self.baseline
+        curvature, squared_slope = self._at_constant
+        return max(abs(self.baseline), 0.5 * squared_slope / curvature)
+
+    def trivial_gap(self, point: Point) -> float:
+        return point.cost if self.loss.never_negative else math.inf
+
     def rounding(self, x: Array) -> float:
         """How much cost may come of computing it, and of storing x as float64 for the raw X."""
-        blur = EPS * dot(np.abs(self.to_raw(x)), self.raw_sizes)
+        blur, mean = EPS * dot(np.abs(self.to_raw(x)), self.raw_sizes), float(self.summary.mean[-1])
+        size = abs(self.baseline)
         # Huge coefficients are no excuse: beyond the rounding of y, little is forgiven.
-        most = max(1e-6 * self.baseline, (8 * EPS * float(self.summary.mean[-1])) ** 2)
-        computing = 8 * EPS * (1.0 if self.loss[0] == LOGISTIC else self.baseline)
-        return min(2 * max_curvature(self.loss) * blur * blur, most) + computing
+        most = max(1e-6 * size, self.curvature * (8 * EPS * self._constant_model[0]) ** 2)
+        return min(2 * self.curvature * blur * blur, most) + 8 * EPS * max(size, self.loss.term_size(mean))
 
-    def allowed_gap(self, x: Array, tol: float) -> float:
-        return tol * self.baseline + self.rounding(x)
+    def unit_of_tol(self, point: Point) -> float:
+        """J₀, unless the loss can be negative."""
+        return max(abs(self.baseline), self.baseline - point.cost)
+
+    def allowed_gap(self, point: Point, tol: float) -> float:
+        return tol * self.unit_of_tol(point) + self.rounding(point.x)

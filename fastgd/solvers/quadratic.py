@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 from .problem import EPS, Point, Problem, dot
 
 CANCELLATION = 1e-6  # a cost this small beside the terms that sum to it has ten digits left
@@ -34,11 +34,11 @@ class Quadratic:
     def expand(self, x: Array) -> Point:
         move = x - self._anchor
         coef = move[1:]
-        bend = self._covariance @ coef
+        product = self._covariance @ coef
         level = self._level + float(move[0]) + dot(self._mean, coef)
-        half_variance = self._half_variance + dot(coef, self._slope) + 0.5 * dot(coef, bend)
+        half_variance = self._half_variance + dot(coef, self._slope) + 0.5 * dot(coef, product)
         slope = np.empty(len(x))
-        slope[0], slope[1:] = level, self._slope + bend + level * self._mean
+        slope[0], slope[1:] = level, self._slope + product + level * self._mean
         return self._problem.point(x, max(half_variance, 0.0) + 0.5 * level * level, slope)
 
     def cancelled(self, point: Point) -> bool:

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..data.source import Rows, Stepping
-from ..data.summary import Array
+from ..compiler import Array
+from ..data.rows import Rows
+from ..data.source import in_sequence
 from ..kernels.sampling import CYCLIC, order_from
-from ..losses import SQUARED, max_curvature
+from ..kernels.steps import Step
 from .descent import Descent
+from .newton import curved_view
 from .problem import Iterate, Point, Problem, dot, pad
 
 SNAPSHOTS = 64  # of an epoch's iterates, whose average stands for it
@@ -31,22 +33,22 @@ class Epochs:
 
     def safe_step(self) -> float:
         """One over the largest curvature of any row. The mean row's would not survive heavy tails."""
-        problem, shift, rate = self.descent.problem, self._shift, pad(self.descent.rate[1:])
+        problem, shift, scaling = self.descent.problem, self._shift, pad(self.descent.inverse_variance[1:])
         largest = problem.rows.reduce(
-            lambda rows: rows.largest_row(shift, rate, float(problem.intercept)), max
+            lambda rows: rows.largest_row(shift, scaling, float(problem.intercept)), max
         )
-        return self._mean_weight / (max_curvature(problem.loss) * largest) if largest else 1.0
+        return self._mean_weight / (problem.curvature * largest) if largest else 1.0
 
     def run(self, x: Array, lr: float, snapshots: int = 1) -> tuple[Array, Array]:
         """The last iterate, and the average of about `snapshots` of them."""
-        problem, rate, lever = self.descent.problem, self.descent.rate[1:], self.descent.lever
-        keep = 1 / (1 + lr * problem.l2 * rate)
-        stepping = Stepping(
-            problem.loss, lr / self._mean_weight, self._batch_size, pad(keep), pad(rate * keep), self._shift
+        problem, scaling, lever = self.descent.problem, self.descent.inverse_variance[1:], self.descent.lever
+        l2_decay = 1 / (1 + lr * problem.penalty.l2 * scaling)
+        step = Step(
+            lr / self._mean_weight, self._batch_size, pad(l2_decay), pad(scaling * l2_decay), self._shift
         )
         state, total, visits = x.copy(), np.zeros(len(x)), 0
         state[0] -= dot(lever, x[1:])
-        for rows in problem.rows.chunks():
+        for rows in in_sequence(problem.data).chunks():
             order = order_from(
                 rows.n_rows, self._sampling, 0.0 if self._sampling == CYCLIC else self._rng.random()
             )
@@ -56,7 +58,7 @@ class Epochs:
             size = max(rows.n_rows // segments // self._batch_size + 1, MIN_SEGMENT) * self._batch_size
             for start in range(0, rows.n_rows, size):
                 segment = order[start : start + size]
-                rows.epoch(state[int(not problem.intercept) :], segment, stepping)
+                rows.epoch(segment, state[int(not problem.intercept) :], problem.loss, step)
                 total += len(segment) * state
                 visits += len(segment)
         total /= visits
@@ -91,7 +93,7 @@ def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
     while True:
         before, average = best.cost, descent.evaluate(epochs.run(best.x, lr, SNAPSHOTS)[1])
         lr *= GROW if average.cost < best.cost else SHRINK
-        if average.cost < best.cost + problem.baseline:
+        if average.cost < best.cost + problem.cost_size:
             recent.append(average)
             best = min(best, average, key=lambda point: point.cost)
             move = _best_mixture(problem, best, recent)
@@ -107,24 +109,27 @@ def _best_mixture(problem: Problem, base: Point, points: Iterable[Point]) -> Arr
     """The move from `base`, among the points' affine combinations, that their slopes say is best."""
     slope = problem.smooth_slope(base)
     moves = np.array([point.x - base.x for point in points])
-    if problem.loss[0] != SQUARED and problem.summary.n_rows * problem.n <= FEW_NUMBERS:
-        bends = _measured_bends(problem, base.x, moves)
+    if not problem.loss.is_quadratic and problem.summary.n_rows * problem.n <= FEW_NUMBERS:
+        hessian = _measured_hessian(problem, base.x, moves)
     else:  # free, and exact for squared loss
-        bends = np.einsum("ik,jk", moves, [problem.smooth_slope(point) - slope for point in points])
-    unit = np.where(bends.diagonal() > 0, bends.diagonal() ** -0.5, 0.0)
-    values, vectors = np.linalg.eigh(0.5 * (bends + bends.T) * unit * unit[:, None])
+        hessian = np.einsum("ik,jk", moves, [problem.smooth_slope(point) - slope for point in points])
+    unit = np.where(hessian.diagonal() > 0, hessian.diagonal() ** -0.5, 0.0)
+    values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T) * unit * unit[:, None])
     # A quadratic would have no negative curvature, so the lowest value shows how far to trust the rest.
     trusted = values > max(1e-10, -values[0])
     basis = vectors[:, trusted] * unit[:, None] / np.sqrt(values[trusted])
     return -np.einsum("i,ik", basis @ (np.einsum("ik,k", moves, slope) @ basis), moves)
 
 
-def _measured_bends(problem: Problem, x: Array, moves: Array) -> Array:
+def _measured_hessian(problem: Problem, x: Array, moves: Array) -> Array:
     """The Hessian at x between each pair of moves."""
-    shift, loss = problem.padded_shift, problem.loss
+    shift, curved = problem.padded_shift, curved_view(problem, x, 0.1 * problem.loss.has_flat_regions)
 
     def measure(rows: Rows) -> Array:
         changes = np.array([rows.predictions(move, shift) for move in moves])
-        return rows.curved(x, shift, loss, 0.1).weighted(changes) @ changes.T
+        return curved(rows).weighted(changes) @ changes.T
 
-    return problem.rows.reduce(measure) / problem.summary.weight + problem.l2 * moves[:, 1:] @ moves[:, 1:].T
+    return (
+        problem.rows.reduce(measure) / problem.summary.weight
+        + problem.penalty.l2 * moves[:, 1:] @ moves[:, 1:].T
+    )

@@ -9,20 +9,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..data.summary import Array
+from ..compiler import Array
 
 TRUSTED = 1e-9  # eigenvalues, as a share of the largest of their measurement
 USABLE = 1e-13  # the same, where there is no second measurement
-# Columns count as dependent in a direction whose norm is under FLOOR times their spread, or under
-# ROUNDING times their size.
-FLOOR, ROUNDING = 1e-13, 1e-15
+FLOOR = 1e-13  # columns count as dependent in a direction whose norm is under this share of their spread
 Remeasure = Callable[[Array], tuple[Array, Array]]  # V -> HV and VᵀHV
 
 
 def whiten(hessian: Array, noise: Array, remeasure: Remeasure | None) -> Array:
     """A basis T with TᵀHT = I, of all directions in which the columns are not dependent.
 
-    H has a unit diagonal, and `noise` is each column's size on that scale.
+    H has a unit diagonal, and `noise` is the size of each column's rounding on that scale.
     """
     from scipy.linalg import lapack
 
@@ -30,7 +28,7 @@ def whiten(hessian: Array, noise: Array, remeasure: Remeasure | None) -> Array:
     basis = None if failed else lapack.dtrtri(factor)[0]
     if basis is None or not np.square(basis).sum() < 1 / TRUSTED:
         basis = _by_eigenvalues(hessian, remeasure)
-    blur = basis * (ROUNDING * noise)[:, None]
+    blur = basis * noise[:, None]
     if np.square(blur).sum() < 1:
         return basis
     _, sizes, directions = np.linalg.svd(blur, full_matrices=False)

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import simd
-from ...compiler.jit import Buffer, Input, inline, kernel
+from ...compiler import Buffer, Input, inline, kernel, simd
 from ..buffers import scratch
+from ..sums import Targets
 from . import products
 
 BLOCK = 256  # rows
@@ -45,10 +45,8 @@ def to_columns(X: Input, y: Input, columns: Buffer) -> None:
 
 
 @inline
-def _centre(
-    columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, low: Buffer, high: Buffer
-) -> None:
-    """Centres and weights n columns, and notes their extremes over the rows that have weight."""
+def _centre(columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, extremes: Buffer) -> None:
+    """Centres and weights n columns, and notes their lows and highs over the rows that have weight."""
     zero = simd.zeros(columns)
     for i in range(0, m, 8):
         root = math.sqrt(simd.load(weights, i, zero, m - i)) if len(weights) else zero + 1.0
@@ -61,7 +59,8 @@ def _centre(
             counted = simd.where_positive(root, x, centre)
             least, most = min(least, counted), max(most, counted)
             simd.store(columns, (j, i), (x - centre) * root)
-        low[j], high[j] = min(low[j], simd.lowest(least)), max(high[j], simd.highest(most))
+        extremes[0, j] = min(extremes[0, j], simd.lowest(least))
+        extremes[1, j] = max(extremes[1, j], simd.highest(most))
 
 
 @inline
@@ -82,16 +81,14 @@ def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
 
 
 @kernel
-def add_gram(
-    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, gram: Buffer
-) -> None:
+def add_gram(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
     """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
-    m, n = X.shape
+    (m, n), (y, weights) = X.shape, targets
     columns = scratch(n + 8, STRIDE, np.float64)
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
         to_columns(X[start:stop], y[start:stop], columns)
-        _centre(columns, n + 1, stop - start, weights[start:stop], origin, low, high)
+        _centre(columns, n + 1, stop - start, weights[start:stop], origin, extremes)
         for a in range(0, n + 2, SIDE):
             for b in range(0, min(a + SIDE, n + 2), 3):
                 simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
@@ -101,11 +98,9 @@ def add_gram(
 
 
 @kernel
-def add_spreads(
-    X: Input, y: Input, weights: Input, origin: Buffer, low: Buffer, high: Buffer, out: Buffer
-) -> None:
+def add_spreads(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, out: Buffer) -> None:
     """Adds each of the columns [X, y]'s sum and sum of squares to its row of `out`."""
-    m, n = X.shape
+    (m, n), (y, weights) = X.shape, targets
     columns = scratch(PANEL + 8, STRIDE, np.float64)
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):
@@ -114,9 +109,7 @@ def add_spreads(
             panel = X[start:stop, first : first + PANEL]
             count = panel.shape[1] + (first + PANEL >= n)  # y goes with the last panel
             to_columns(panel, y[start:stop], columns)
-            _centre(
-                columns, count, stop - start, weights[start:stop], origin[first:], low[first:], high[first:]
-            )
+            _centre(columns, count, stop - start, weights[start:stop], origin[first:], extremes[:, first:])
             for j in range(count):
                 sums = (zero, zero)
                 for i in range(0, stop - start, 8):
@@ -126,14 +119,14 @@ def add_spreads(
 
 
 @kernel
-def largest_row(X: Input, weights: Input, shift: Buffer, rate: Buffer, x0: float) -> float:
-    """The largest w·(x0 + Σ rate·(x − shift)²), which limits a stochastic step."""
-    zero, largest = simd.zeros(rate), 0.0
+def largest_row(X: Input, weights: Input, shift: Buffer, inverse_variance: Buffer, x0: float) -> float:
+    """The largest w·(x0 + Σ inverse_variance·(x − shift)²), which limits a stochastic step."""
+    zero, largest = simd.zeros(inverse_variance), 0.0
     for i in range(len(X)):
         squares = zero
         for j in range(0, X.shape[1], 8):
             z = simd.load(X, (i, j), zero, X.shape[1] - j) - simd.load(shift, j, zero)
-            squares = simd.multiply_add(z * simd.load(rate, j, zero), z, squares)
+            squares = simd.multiply_add(z * simd.load(inverse_variance, j, zero), z, squares)
         size = (x0 + simd.total(squares)) * (weights[i] if len(weights) else 1.0)
         if size > largest:
             largest = size

@@ -5,11 +5,11 @@ problem goes in blocks, each stacked under the triangular factor of those before
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ...compiler import simd
-from ...compiler.jit import Buffer, Input, Output, inline, kernel
+from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ..buffers import scratch
 
 BLOCK = 256  # rows
@@ -47,28 +47,44 @@ def _regress(multiples: Buffer, b: int, out: Buffer) -> None:
         out[a] = coefficient
 
 
+class Problems(NamedTuple):
+    """Problem p is `X[p, rows[starts[p] : stops[p]]]`, and likewise y and the weights."""
+
+    X: Input
+    y: Input
+    weights: Input
+    rows: Input
+    starts: Input
+    stops: Input
+
+
 @kernel
 def solve_many(
-    X: Input, y: Input, weights: Input, rows: Input, starts: Input, stops: Input, intercept: bool, l2: float,
-    floor: float, rounding: float, theta: Output, costs: Output, finite: Output,
-) -> None:  # fmt: skip
-    """Problem p is `X[p, rows[starts[p] : stops[p]]]`, and likewise y and the weights.
+    problems: Problems,
+    l2: float,
+    noise_floors: tuple[float, float],
+    theta: Output,
+    costs: Output,
+    finite: Output,
+) -> None:
+    """A column gets no coefficient if what is left of it is noise.
 
-    A column gets no coefficient if what is left of it is noise: `floor` times the spread, plus
-    `rounding` times the size, of the columns that explain it.
+    That is the first of `noise_floors` times the spread, plus the second times the size, of the
+    columns that explain it.
     """
-    n, weighted = X.shape[2], weights.shape[1] > 0
+    (X, y, weights, rows, starts, stops), (floor, rounding) = problems, noise_floors
+    n, weighted, intercept = X.shape[2], weights.shape[1] > 0, theta.shape[1] > X.shape[2]
     side = n + 2
     columns, multiples = scratch(side, side + BLOCK + 8, np.float64), scratch(side, side, np.float64)
     work = scratch(4, side, np.float64)
     origin, squares, noise, fitted = work[0], work[1], work[2], work[3]
     for p in range(len(theta)):
         first, last = starts[p], stops[p]
-        mass, heaviest = float(last - first), rows[first]
+        weight_sum, heaviest = float(last - first), rows[first]
         if weighted:
-            mass = 0.0
+            weight_sum = 0.0
             for k in range(first, last):
-                mass += weights[p, rows[k]]
+                weight_sum += weights[p, rows[k]]
                 heaviest = rows[k] if weights[p, rows[k]] > weights[p, heaviest] else heaviest
         for j in range(n):
             origin[1 + j] = X[p, heaviest, j] if intercept else 0.0
@@ -77,7 +93,7 @@ def solve_many(
         sound = True
         # The penalty is n more rows, which are triangular already.
         for a in range(side):
-            squares[a] = l2 * mass if 0 < a <= n else 0.0
+            squares[a] = l2 * weight_sum if 0 < a <= n else 0.0
             for b in range(side):
                 multiples[a, b] = a == b
         for start in range(first, last, BLOCK):
@@ -105,7 +121,7 @@ def solve_many(
                     if spread < UNDERFLOW:
                         for k in range(length):
                             sound &= columns[a, k] == 0
-                    doubt = noise[a] = floor**2 * spread + (rounding * origin[a]) ** 2 * mass
+                    doubt = noise[a] = floor**2 * spread + (rounding * origin[a]) ** 2 * weight_sum
                     _regress(multiples, a, fitted)
                     for k in range(1, a):
                         doubt += fitted[k] ** 2 * noise[k]
@@ -117,10 +133,10 @@ def solve_many(
         fitted[0] += origin[1 + n]
         for j in range(1, n + 1):
             fitted[0] -= fitted[j] * origin[j]
-        costs[p] = 0.5 * squares[n + 1] / mass
+        costs[p] = 0.5 * squares[n + 1] / weight_sum
         finite[p] = sound and math.isfinite(fitted[0])
         for j in range(theta.shape[1]):
-            theta[p, j] = fitted[j + (not intercept)] if mass else math.nan
+            theta[p, j] = fitted[j + (not intercept)] if weight_sum else math.nan
 
 
 @kernel

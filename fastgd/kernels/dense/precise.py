@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import simd
-from ...compiler.jit import Buffer, Input, inline, kernel
+from ...compiler import Buffer, Input, inline, kernel, simd
 from ..buffers import scratch
+from ..sums import Targets
 from .gram import BLOCK, STRIDE, to_columns
 
 
@@ -27,12 +27,12 @@ def _add_product(high: Any, low: Any, a: Any, b: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def add_precise_sums(X: Input, y: Input, weights: Input, theta: Buffer, shift: Buffer, parts: Buffer) -> None:
+def add_precise_sums(X: Input, targets: Targets, theta: Buffer, shift: Buffer, parts: Buffer) -> None:
     """The sums of `add_sums`, each as 16 parts in its row of `parts`.
 
     `theta` has an intercept and applies to the raw X. Only the gradient is taken about `shift`.
     """
-    m, n = X.shape
+    (m, n), (y, weights) = X.shape, targets
     columns, slopes = scratch(n + 8, STRIDE, np.float64), scratch(2, BLOCK, np.float64)
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from ...compiler import simd
-from ...compiler.jit import Buffer, Input, Output, inline, kernel
-from ..buffers import padded_copy, scratch
-from ..sums import split
+from ...compiler import Buffer, Input, Output, inline, kernel, simd
+from ..buffers import padded_coef, scratch
+from ..sums import intercept_of
 from . import products
 from .products import TILE
 
@@ -16,9 +15,9 @@ def _predict_rows(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> No
     for first in range(0, m - TILE + 1, TILE):
         i = simd.opaque(first)
         later = simd.span(i + ahead, TILE), 0, products.short_rows(X)
-        simd.store(h, i, products.dot_rows(X, simd.span(i, TILE), coef, None, shift, later))
+        simd.store(h, i, products.dot_rows(X, simd.span(i, TILE), coef, (None, shift), later))
     for i in range(m - m % TILE, m):
-        simd.store(h, i, products.dot_rows(X, (i,), coef, None, shift, ((i,), 0, False)))
+        simd.store(h, i, products.dot_rows(X, (i,), coef, (None, shift), ((i,), 0, False)))
 
 
 @inline
@@ -32,8 +31,8 @@ def _predict_narrow(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> 
 @kernel
 def predict_into(X: Input, theta: Input, shift: Buffer | None, out: Output) -> None:
     (m, n), size = X.shape, products.block_rows(X)
-    intercept, given = split(theta, n)
-    coef, h = padded_copy(given, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
+    intercept = intercept_of(theta, n)
+    coef, h = padded_coef(theta, n, theta.dtype), scratch(1, min(m, size), theta.dtype)[0]
     for start in range(0, m, size):
         block = X[start : start + size]
         if products.by_column(X):

@@ -7,8 +7,7 @@ comes later, so that memory stays busy through both.
 
 from typing import Any
 
-from ...compiler import simd
-from ...compiler.jit import Buffer, Input, inline
+from ...compiler import Buffer, Input, inline, simd
 
 TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
 HALF = TILE // 2
@@ -16,6 +15,7 @@ BYTES_AHEAD = 8 << 10
 COLUMN_RUN_BYTES = 2 << 10  # of one column: enough for the processor to stream
 MAX_CACHED_COLUMNS = 256  # so many runs fit a second-level cache; with more, longer runs pay
 SHORT_ROW_BYTES = 2 << 10
+Shifts = tuple[Any, Any]  # to subtract from each row, and from each column; either may be None
 Later = tuple[Any, int, bool]  # rows to prefetch, from which column on, and whether they are `short_rows`
 
 
@@ -72,7 +72,7 @@ def short_rows(X: Input) -> bool:
 
 
 @inline
-def _ask_along(A: Input, later: Later, j: int, like: Any) -> None:
+def _prefetch_along(A: Input, later: Later, j: int, like: Any) -> None:
     rows, first, short = later
     if short:  # taking turns within a page would throw the processor's own prefetcher off
         for k in range(0, len(rows) * simd.lanes(like), simd.lanes(simd.zeros(A))):
@@ -82,34 +82,32 @@ def _ask_along(A: Input, later: Later, j: int, like: Any) -> None:
 
 
 @inline
-def dot_rows(A: Input, rows: Any, v: Buffer, row_shift: Any, lane_shift: Any, later: Later) -> Any:
+def dot_rows(A: Input, rows: Any, v: Buffer, shifts: Shifts, later: Later) -> Any:
     """`A[rows] @ v`, prefetching `later` at the same pace."""
     zero = simd.register(v)
     sums = simd.tile_of(zero, rows)
     for j in range(0, A.shape[1], simd.lanes(zero)):
-        _ask_along(A, later, j, zero)
-        tile = shifted_tile(A, rows, j, zero, row_shift, lane_shift)
+        _prefetch_along(A, later, j, zero)
+        tile = shifted_tile(A, rows, j, zero, shifts[0], shifts[1])
         sums = simd.multiply_add(tile, simd.load(v, j, zero), sums)
     return simd.row_sums(sums)
 
 
 @inline
-def add_rows(
-    A: Input, rows: Any, factors: Any, out: Buffer, row_shift: Any, lane_shift: Any, later: Later
-) -> None:
+def add_rows(A: Input, rows: Any, factors: Any, out: Buffer, shifts: Shifts, later: Later) -> None:
     """`out += factors @ A[rows]`, prefetching as `dot_rows` does."""
     like = simd.register(out)
     for j in range(0, A.shape[1], simd.lanes(like)):
-        _ask_along(A, later, j, like)
-        simd.add_to(out, j, simd.combine(shifted_tile(A, rows, j, like, row_shift, lane_shift), factors))
+        _prefetch_along(A, later, j, like)
+        simd.add_to(out, j, simd.combine(shifted_tile(A, rows, j, like, shifts[0], shifts[1]), factors))
 
 
 @inline
-def ask_for(A: Input, later: Later) -> None:
+def prefetch_rows(A: Input, later: Later) -> None:
     """The prefetches of a loop that is left out."""
     j, line = 0, simd.zeros(A)
     while j < A.shape[1]:
-        _ask_along(A, later, j, line)
+        _prefetch_along(A, later, j, line)
         j = simd.opaque(j + simd.lanes(line))
 
 
@@ -127,9 +125,9 @@ def predict_columns(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer)
         simd.store(h, i, zero)
     for j in range(0, n - TILE + 1, TILE):
         columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down, False)
-        add_rows(block.T, columns, simd.take(coef, columns), h, shift, None, later)
+        add_rows(block.T, columns, simd.take(coef, columns), h, (shift, None), later)
     for j in range(n - n % TILE, n):
-        add_rows(block.T, (j,), simd.take(coef, (j,)), h, shift, None, ((j,), m, False))
+        add_rows(block.T, (j,), simd.take(coef, (j,)), h, (shift, None), ((j,), m, False))
 
 
 @inline
@@ -138,6 +136,6 @@ def add_column_products(block: Input, shift: Buffer | None, slopes: Buffer, grad
     (m, n), (across, down) = block.shape, _later(block)
     for j in range(0, n - TILE + 1, TILE):
         later = simd.span(j + across + HALF, HALF), down, False
-        simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, shift, None, later))
+        simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, (shift, None), later))
     for j in range(n - n % TILE, n):
-        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, shift, None, ((j,), m, False)))
+        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, (shift, None), ((j,), m, False)))

@@ -3,8 +3,7 @@
 import math
 from typing import Any
 
-from ...compiler import simd
-from ...compiler.jit import Input, Output, inline, small_kernel
+from ...compiler import Input, Output, inline, simd, small_kernel
 from ...losses import Loss
 from ..sums import weighted_loss
 
@@ -27,9 +26,9 @@ def _prediction_and_norm(x: Input, theta: Input) -> tuple[float, float]:
 
 
 @inline
-def _updated(x: Input, theta: Input, j: int, keep: float, step: float) -> Any:
+def _updated(x: Input, theta: Input, j: int, l2_decay: float, step: float) -> Any:
     feature, coef = _load(x, theta, j)
-    return simd.rounded_to(theta, simd.multiply_add(feature, step, coef * keep))
+    return simd.rounded_to(theta, simd.multiply_add(feature, step, coef * l2_decay))
 
 
 @small_kernel
@@ -46,19 +45,19 @@ def step_one(
     h, norm = _prediction_and_norm(x, theta)
     if eps:
         lr /= eps + norm
-    step, keep = -lr * weighted_loss(loss, h, y, weight)[1], 1 - lr * l2
+    step, l2_decay = -lr * weighted_loss(loss, h, y, weight)[1], 1 - lr * l2
     intercept = theta.dtype.type(theta[0] + step * x0)
     # A dry run first: times 0, a finite number gives 0, and any other NaN.
     faults = zero = simd.zeros(0.0)
     for j in range(0, n, simd.lanes(zero)):
-        faults = simd.multiply_add(zero, _updated(x, theta, j, keep, step), faults)
+        faults = simd.multiply_add(zero, _updated(x, theta, j, l2_decay, step), faults)
     if not math.isfinite(simd.total(faults) + (h * 0 + y * 0) + intercept):
         return math.nan
     whole = n - n % simd.lanes(zero) if theta.strides[0] == theta.itemsize else 0
     for j in range(0, whole, simd.lanes(zero)):
-        simd.store(theta, x0 + j, _updated(x, theta, j, keep, step))
+        simd.store(theta, x0 + j, _updated(x, theta, j, l2_decay, step))
     for j in range(whole, n):
-        theta[x0 + j] = simd.multiply_add(x[j], step, keep * theta[x0 + j])
+        theta[x0 + j] = simd.multiply_add(x[j], step, l2_decay * theta[x0 + j])
     if x0:
         theta[0] = intercept
     return h

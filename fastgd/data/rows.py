@@ -1,0 +1,172 @@
+"""Rows in memory: a source that uses threads, and the block that every other source hands out."""
+
+import math
+import operator
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from ..compiler import Array
+from ..kernels.steps import Step
+from ..kernels.sums import GRADIENT, Targets, sliced
+from ..kernels.tasks import MIN_TASK_ROWS, rows_per_task
+from ..losses import LEAST_SQUARES, Loss
+from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
+from .summary import Summary, rounding_of
+from .threads import map_reduce
+
+
+class Rows(Blocks):
+    in_memory = True
+    first_row = 0  # of a block, within the rows it was cut from
+
+    def __init__(self, X: Any, targets: Targets, names: Names = None, rounding: Any = None) -> None:
+        self.X, self.targets, self.names = X, targets, names
+        self.n_rows, self.n_features = X.shape
+        self.rounding = rounding_of(X.dtype) if rounding is None else rounding  # for all columns, or for each
+
+    @property
+    def y(self) -> Array:
+        return self.targets.y
+
+    @property
+    def weights(self) -> Array:
+        """Empty for all ones."""
+        return self.targets.weights
+
+    @property
+    def work(self) -> int:
+        """How many numbers a pass reads."""
+        return self.n_rows * (self.n_features + 1)
+
+    def reduce(
+        self,
+        function: "Callable[[Rows], T]",
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
+    ) -> T:
+        size = rows_per_task(self.n_rows, self.work, min_rows)
+        if size >= self.n_rows:
+            return function(self)
+        with np.errstate(all="ignore"):
+            return map_reduce(lambda k: function(self.block(k * size, size)), -(-self.n_rows // size), merge)
+
+    def chunks(self) -> "Iterator[Rows]":
+        return iter([self])
+
+    def changed(self, **fields: Any) -> Self:
+        copy = object.__new__(type(self))
+        copy.__dict__ = self.__dict__ | fields
+        return copy
+
+    def block(self, start: int, size: int) -> Self:
+        rows = slice(start, min(start + size, self.n_rows))
+        return self.changed(
+            X=self._slice(rows),
+            targets=sliced(self.targets, start, rows.stop),
+            n_rows=rows.stop - start,
+            first_row=self.first_row + start,
+        )
+
+    def _slice(self, rows: slice) -> Any:
+        return self.X[rows]
+
+    def block_sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        sums = np.zeros(GRADIENT + 1 + self.n_features * gradient)
+        self._add_sums(theta, shift, loss, sums)
+        return sums
+
+    def precise_sums(self, theta: Array, shift: Array) -> Array:
+        """`sums` for least squares, `doubled`, as precisely as these rows allow. `theta` is for the raw X."""
+        centred = np.append(theta[0] + shift[: self.n_features] @ theta[1:], theta[1:])
+        return doubled(self.block_sums(centred, shift, LEAST_SQUARES)[:, None])
+
+    def predictions(self, theta: Array, shift: Array | None) -> Array:
+        h = np.empty(self.n_rows)
+        self.predict_into(theta, shift, h)
+        return h
+
+    def with_targets(self, **fields: Array) -> Self:
+        return self.changed(targets=self.targets._replace(**fields))
+
+    def weighted(self, values: Array) -> Array:
+        return values * self.weights if len(self.weights) else values
+
+    def total(self, values: Array) -> float:
+        """Their weighted sum, to which a row of weight 0 adds nothing, whatever its value."""
+        return float(self.reweighted(values).weights.sum())
+
+    def viewed(self, view: View) -> "Rows":
+        with np.errstate(all="ignore"):
+            return view(self)
+
+    def reweighted(self, factors: Array) -> Self:
+        """With each weight times its factor. A row of weight 0 keeps it, whatever its factor."""
+        return self.with_targets(
+            weights=np.where(self.weights > 0, factors * self.weights, 0) if len(self.weights) else factors
+        )
+
+    def block_summary(self, max_narrow: int) -> Summary:
+        wide = self.n_features > min(max_narrow, self.max_narrow)
+        with np.errstate(all="ignore"):
+            # A row of the data makes an origin about which a constant column is exactly zero.
+            summary = self._summary(self._row(int(self.weights.argmax()) if len(self.weights) else 0), wide)
+            if not np.isfinite(summary.scatter.sum()):
+                self.refuse_nonfinite()
+            elif summary.weight and (summary.offset**2 > 100 * summary.variance).any():
+                summary = self._summary(summary.mean, wide)  # that row was an outlier
+        return summary
+
+    def refuse_nonfinite(self) -> None:
+        if found := self._first_nonfinite():
+            row, column, value = found
+            raise nonfinite_error(column_label(self.names, column), self.first_row + row, value)
+        check_finite("y", self.y, self.first_row)
+
+    @abstractmethod
+    def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None: ...
+
+    @abstractmethod
+    def _row(self, i: int) -> Array:
+        """Row i of [X, y], in float64."""
+
+    @abstractmethod
+    def _summary(self, origin: Array, wide: bool) -> Summary: ...
+
+    @abstractmethod
+    def _first_nonfinite(self) -> tuple[int, int, float] | None: ...
+
+    @abstractmethod
+    def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None: ...
+
+    @abstractmethod
+    def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
+        """With Z = X − origin − offset and P = Z @ directions: ZᵀWP, stacked on PᵀWP."""
+
+    @abstractmethod
+    def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
+        """The largest weighted squared norm of a row, as an epoch would scale it."""
+
+    @abstractmethod
+    def epoch(self, order: Array, theta: Array, loss: Loss, step: Step) -> float:
+        """Updates `theta`, the model on X − shift, and returns the sum of the losses."""
+
+    @abstractmethod
+    def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """|X − anchor| in pieces, each with the row and column numbers that broadcast to it."""
+
+    @abstractmethod
+    def checksum(self) -> int:
+        """Of the bits of the rows, whatever their order."""
+
+
+def doubled(*parts: Array) -> Array:
+    """The sum of each row of the parts, as two columns: its float, and what that leaves out."""
+    rows = np.hstack(parts).tolist()
+    return np.array([(high := math.fsum(row), math.fsum([*row, -high])) for row in rows])
+
+
+def bit_sum(*arrays: Array) -> int:
+    return sum(int(a.view(f"u{a.itemsize}").sum(dtype=np.uint64)) for a in arrays)

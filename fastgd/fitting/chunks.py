@@ -1,0 +1,44 @@
+"""Data that does not fit in memory, and is read again for each pass."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..arguments.numbers import describe
+from ..arguments.sources import checked_chunk
+from ..data.chunks import ChunkSource
+from ..data.rows import Rows
+from ..data.source import Names
+from ..losses import Loss
+
+
+class Chunks:
+    """Data for `fit` that is read afresh for each pass, with at most two chunks held at once.
+
+    Parameters
+    ----------
+    read : callable
+        Returns a fresh iterable of `(X, y)` or `(X, y, w)`, with the same rows each time.
+
+    Examples
+    --------
+    >>> chunks = fastgd.Chunks(lambda: [([1, 2], [3, 5]), ([3, 4], [7, 9])])
+    >>> fastgd.fit(chunks).theta.round(9)
+    array([1., 2.])
+    """
+
+    __module__ = "fastgd"
+
+    def __init__(self, read: Callable[[], Iterable[tuple[Any, ...]]]) -> None:
+        if not callable(read):
+            raise TypeError(
+                f"read must be a function that returns a fresh iterable of chunks; got {describe(read)}"
+            )
+        self._read = read
+
+    def _source(self, loss: Loss) -> ChunkSource:
+        def load(chunk: Any, names: Names) -> Rows | None:
+            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
+                raise TypeError(f"a chunk must be a tuple (X, y) or (X, y, w); got {describe(chunk)}")
+            return checked_chunk(chunk[0], chunk[1], chunk[2] if len(chunk) == 3 else None, loss, names)
+
+        return ChunkSource(self._read, load)

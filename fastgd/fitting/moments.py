@@ -1,0 +1,98 @@
+"""`Moments`: the summary of data that does not fit in memory."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..arguments.sources import checked_chunk
+from ..data.source import Names
+from ..data.summary import Summary
+from ..losses import LEAST_SQUARES
+from .scaler import check_range
+from .stored import State, Stored, migrated_summary, stored_summary
+
+MAX_FEATURES = 16_384  # 2 GB of moments
+
+
+def check_moments_width(n: int) -> None:
+    if n > MAX_FEATURES:
+        raise ValueError(f"Moments takes at most {MAX_FEATURES:,} features; got {n:,}. Use fit with Chunks")
+
+
+class Moments(Stored):
+    """All that least squares needs of the rows seen so far, in O(n²) memory.
+
+    Pass it to `fit` in place of X and y. `+` merges two, and it can be pickled.
+
+    Attributes
+    ----------
+    n_rows, n_features : int
+
+    Examples
+    --------
+    >>> monday, tuesday = fastgd.Moments().update([1, 2], [3, 5]), fastgd.Moments().update([3], [7])
+    >>> fastgd.fit(monday + tuesday).theta.round(9)
+    array([1., 2.])
+    """
+
+    __module__ = "fastgd"
+    _STORED: ClassVar = {"_fields": "_fields", "_names": "_names"}
+
+    def __init__(self) -> None:
+        self._fields: dict[str, Any] | None = None  # a Summary's, as plain values
+        self._names: Names = None
+
+    @property
+    def n_rows(self) -> int:
+        return self._fields["n_rows"] if self._fields else 0
+
+    @property
+    def n_features(self) -> int:
+        return len(self._fields["origin"]) - 1 if self._fields else 0
+
+    @property
+    def _summary(self) -> Summary | None:
+        return Summary(**self._fields) if self._fields else None
+
+    def __repr__(self) -> str:
+        return f"Moments({self.n_rows} rows, {self.n_features} features)"
+
+    def _migrated(self, state: State, version: int) -> State:
+        return state | {"_fields": state["_fields"] and migrated_summary(state["_fields"], version)}
+
+    def _check_width(self, n: int) -> None:
+        check_moments_width(n)
+        if self.n_features not in (0, n):
+            raise ValueError(f"X has {n} columns, but these moments have {self.n_features}")
+
+    def _add(self, summary: Summary, names: Names) -> Self:
+        with np.errstate(all="ignore"):
+            total = summary if self._summary is None else self._summary + summary
+        check_range(total, self._names or names)
+        self._fields, self._names = stored_summary(total), self._names or names
+        return self
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Adds rows, as `fit` takes them: all of them, or on an error none. Returns the moments."""
+        rows = checked_chunk(X, y, sample_weight, LEAST_SQUARES, self._names)
+        if rows is None:
+            return self
+        self._check_width(rows.n_features)
+        return self._add(rows.changed(max_narrow=MAX_FEATURES).summarise(MAX_FEATURES), rows.names)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        total = Moments()
+        total._fields, total._names = self._fields, self._names
+        if (summary := other._summary) is None:
+            return total
+        self._check_width(summary.n_features)
+        if self._names and other._names:
+            if set(self._names) != set(other._names):
+                raise ValueError(
+                    f"the moments have different columns: {self._names[:10]} and {other._names[:10]}"
+                )
+            place = {name: j for j, name in enumerate(other._names)}
+            summary = summary.reordered([place[name] for name in self._names])
+        return total._add(summary, other._names)

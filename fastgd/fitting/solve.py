@@ -1,0 +1,128 @@
+"""The second half of a fit: from prepared data to a problem, and from a solver's iterates to a `Fit`."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..arguments.arrays import floats
+from ..compiler import Array
+from ..data.source import check_finite, column_label
+from ..errors import DivergenceError
+from ..penalty import Penalty
+from ..solvers.auto import auto
+from ..solvers.batch import batch
+from ..solvers.descent import Descent
+from ..solvers.outliers import despite_outliers
+from ..solvers.problem import Iterate, Problem
+from ..solvers.sgd import automatic_sgd, scheduled_sgd
+from .options import Batch, Settings
+from .prepare import Prepared
+from .progress import ProgressBar
+from .results import Fit
+from .scaler import shift_and_scale
+
+
+def solve(
+    prepared: Prepared, penalty: Penalty, settings: Settings, theta0: Any = None
+) -> tuple[Fit, str | None]:
+    """The fit, and the text of a `ConvergenceWarning` if one is due."""
+    solver, intercept = settings.solver, settings.intercept
+    # The summed form is Σw times the mean form with penalties Σw times smaller.
+    factor = prepared.summary.weight if isinstance(solver, Batch) and solver.reduction == "sum" else 1.0
+    problem = Problem(prepared.source, prepared.summary, prepared.loss, penalty.divided(factor), intercept)
+    start = None if theta0 is None else _given_theta(problem, theta0)
+    if settings.callback is not None:
+        settings = settings._replace(callback=np.errstate(**np.geterr())(settings.callback))
+    with np.errstate(all="ignore"):  # overflow is looked for where it matters
+        iterates = despite_outliers(problem, functools.partial(_iterates, settings, factor), start)
+        theta, history, status = _drive(iterates, settings, factor)
+        failed = status in ("max_iter", "stalled") and settings.tol and settings.max_iter
+        warning = _advice(problem, settings, status) if failed else None
+    if not settings.max_iter and start is not None and not penalty.positive:
+        theta = start[int(not intercept) :]  # to the bit, which centring and back would not keep
+    label = "auto" if solver is None else solver._label
+    loss = prepared.loss.loss_name
+    return Fit(
+        theta, np.array(history), status, prepared.names, has_intercept=intercept, loss=loss, solver=label
+    ), warning
+
+
+def _given_theta(problem: Problem, theta0: Any) -> Array:
+    given, length = floats("theta0", theta0), problem.n + problem.intercept
+    if given.shape not in ((), (length,)):
+        layout = "the intercept and then a value" if problem.intercept else "as intercept=False, a value"
+        raise ValueError(
+            f"theta0 must be one number, or have shape ({length},): {layout} for each feature; "
+            f"got shape {given.shape}"
+        )
+    theta = np.zeros(problem.n + 1)
+    theta[-length:] = given
+    check_finite("theta0", theta[-length:], place="position")
+    return theta
+
+
+def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array | None) -> Iterator[Iterate]:
+    start, solver = None if theta0 is None else problem.from_raw(theta0), settings.solver
+    if solver is None:
+        return auto(problem, start, settings.tol)
+    descent = Descent(problem, *shift_and_scale(problem.summary, settings.scaling), settings.tol, factor)
+    if start is None:
+        start = problem.constant if solver.lr is None else np.zeros(problem.n + 1)
+    if isinstance(solver, Batch):
+        return batch(descent, start, None if solver.lr is None else float(solver.lr), solver.atol)
+    epochs = solver._epochs(descent)
+    return automatic_sgd(epochs, start) if solver.lr is None else scheduled_sgd(epochs, start, solver._lr_at)
+
+
+def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tuple[Array, list[float], str]:
+    history: list[float] = []
+    try:
+        with contextlib.closing(ProgressBar(settings.progress, settings.max_iter)) as bar:
+            for iteration, (theta, cost, status, _) in enumerate(iterates):
+                theta = theta[int(not settings.intercept) :]
+                history.append(factor * cost)
+                if not iteration and not math.isfinite(cost):
+                    raise ValueError(
+                        "the first cost is not finite: theta0 is so large that it overflows, or the loss is "
+                        "not defined for some y; start nearer to 0"
+                    )
+                bar.show(iteration, history[-1])
+                if settings.callback and iteration:
+                    answer = settings.callback(iteration, theta.copy(), history[-1])
+                    if answer is True or answer is np.True_:
+                        status = "callback"
+                if status or iteration == settings.max_iter:
+                    break
+    except DivergenceError as error:
+        error.cost_history = np.concatenate([history, error.cost_history])
+        raise
+    return theta, history, status or "max_iter"
+
+
+def _advice(problem: Problem, settings: Settings, status: str) -> str:
+    if status == "stalled" and problem.source is None:
+        return (
+            "the features are collinear, or too nearly so for Moments, which cannot go back to the rows. "
+            "Drop a redundant column, add l2, or fit the rows or Chunks"
+        )
+    remedies = (
+        ["raise max_iter or tol"] if status == "max_iter" else ["raise tol", "drop nearly collinear columns"]
+    )
+    if settings.solver is None:
+        remedies += ["raise l2", *problem.loss.stall_advice]
+    else:
+        remedies += ['use scaling="standard"'] * (settings.scaling != "standard")
+        remedies += ["use lr=None"] * (settings.solver.lr is not None) + ['use solver="auto"']
+    if problem.spikes is not None and problem.spikes.columns.any():
+        column = column_label(problem.data.names, int(problem.spikes.columns.argmax()))
+        remedies.insert(0, f"remove the huge entries of {column}, which may be fill values")
+    cause = (
+        f"in max_iter={settings.max_iter} iterations"
+        if status == "max_iter"
+        else "before rounding stalled it"
+    )
+    return f"the fit could not prove tol={settings.tol:g} {cause}. To fix it, {'; or '.join(remedies)}"

@@ -1,0 +1,52 @@
+"""The passes over all CSR rows."""
+
+import numpy as np
+
+from ...compiler import Buffer, Input, Output, kernel
+from ...losses import Loss
+from ..buffers import scratch
+from ..sums import GRADIENT, Targets, intercept_of, sliced, to_slopes
+from .rows import CSR, add_row, dot, entries, entry
+
+BLOCK = 128  # rows
+
+
+@kernel
+def add_sums(
+    X: CSR, targets: Targets, theta: Buffer, origin: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    intercept, coef = intercept_of(theta, X.n_features), theta[len(theta) - X.n_features :]
+    h, gradient = scratch(1, BLOCK, np.float64)[0], sums[GRADIENT + 1 :]
+    for start in range(0, len(targets.y), BLOCK):
+        stop = min(start + BLOCK, len(targets.y))
+        for i in range(start, stop):
+            h[i - start] = dot(X, i, origin, coef)
+        to_slopes(loss, h, intercept, sliced(targets, start, stop), sums, BLOCK)
+        for i in range(start, stop if len(gradient) else start):
+            add_row(X, i, origin, h[i - start], None, gradient)
+
+
+@kernel
+def predict_into(X: CSR, theta: Buffer, origin: Buffer | None, out: Output) -> None:
+    intercept, coef = intercept_of(theta, X.n_features), theta[len(theta) - X.n_features :]
+    for i in range(len(out)):
+        out[i] = intercept + dot(X, i, origin, coef)
+
+
+@kernel
+def add_spreads(
+    X: CSR, weights: Input, origin: Buffer, extremes: Buffer, counts: Buffer, out: Buffer
+) -> None:
+    """As for dense rows, over the stored entries. It counts those that have weight."""
+    for i in range(len(X.indptr) - 1):
+        weight = weights[i] if len(weights) else 1.0
+        for k in entries(X, i):
+            j, z = entry(X, k, origin)
+            out[j, 0] += weight * z
+            out[j, 1] += weight * z * z
+            if weight:
+                extremes[0, j], extremes[1, j] = (
+                    min(extremes[0, j], X.data[k]),
+                    max(extremes[1, j], X.data[k]),
+                )
+                counts[j] += 1

@@ -1,0 +1,20 @@
+"""How a pass is cut into tasks. Compiled code cuts it as the thread pool does, and so gets the same bits."""
+
+from ..compiler import inline
+
+SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
+MIN_TASK_ROWS = 192
+
+
+@inline
+def rows_per_task(m: int, work: int, min_rows: int) -> int:
+    """It depends on the data alone, so that sums are the same on any number of threads.
+
+    Tasks grow as the root of the work, in number and in size.
+    """
+    if work < SERIAL_WORK:
+        return max(m, 1)
+    tasks = 4
+    while tasks * tasks * (SERIAL_WORK // 8) <= work:
+        tasks *= 2
+    return (max(m // tasks, min_rows) + 63) // 64 * 64

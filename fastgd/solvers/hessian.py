@@ -1,0 +1,115 @@
+"""The Hessian of J: Newton's step, and the gap that it predicts."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..compiler import Array
+from ..data.source import View
+from ..data.summary import Summary
+from ..penalty import Penalty
+from . import active_set
+from .problem import Point, Problem
+from .whitening import whiten
+
+
+class Hessian:
+    """Built from `scale` times the moments of the rows as `view` weights them.
+
+    The intercept is eliminated by centring, and the rest is scaled to a unit diagonal.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        moments: Summary,
+        view: View = lambda rows: rows,
+        scale: float = 1.0,
+    ) -> None:
+        self._problem, self._moments, self._view = problem, moments, view
+        self._weight = scale * moments.weight / problem.summary.weight
+        self._mean = moments.mean_about(problem.shift)
+        hessian = moments.covariance[:-1, :-1]
+        hessian = self._weight * (
+            hessian if problem.intercept else hessian + np.outer(self._mean, self._mean)
+        )
+        diagonal = hessian.diagonal() + problem.penalty.l2
+        (self._free,) = np.nonzero(problem.free[1:] & (diagonal > 0))
+        self._unit = diagonal[self._free] ** -0.5
+        self._matrix = hessian[self._free[:, None], self._free] * self._unit[:, None] * self._unit
+        np.fill_diagonal(self._matrix, 1.0)
+        sizes = np.sqrt(self._weight * (moments.variance + moments.mean**2))[:-1]
+        noise = (moments.rounding * sizes)[self._free] * self._unit
+        self._basis = whiten(self._matrix, noise, self._remeasure if problem.source else None)
+        self.rank = self._basis.shape[1]
+        self.singular = self.rank < problem.free[1:].sum()
+        self.sensitivity = float(np.square(self._basis).sum())  # about the condition number
+
+    @property
+    def hides_directions(self) -> bool:
+        """Whether it lacks a direction in which the columns are not dependent.
+
+        A few huge or heavy rows can drown what the others say, and so can a curvature near 0.
+        """
+        if not self.singular:
+            return False
+        plain = replace(self._problem, penalty=Penalty())
+        rank = Hessian(plain, self._moments, self._view).rank if self._problem.penalty.l2 else self.rank
+        if (spikes := self._problem.spikes) is not None:
+            return rank < Hessian(plain, plain.rows.summarise(plain.n, spikes.levelled), spikes.levelled).rank
+        return self._moments is not plain.summary and rank < Hessian(plain, plain.summary).rank
+
+    def _remeasure(self, directions: Array) -> tuple[Array, Array]:
+        problem, moments, view = self._problem, self._moments, self._view
+        raw = np.zeros((problem.n, directions.shape[1]))
+        raw[self._free] = directions * self._unit[:, None]
+        origin, offset = moments.origin[:-1] * problem.intercept, moments.offset[:-1] * problem.intercept
+        products = problem.rows.reduce(lambda rows: view(rows).probe(origin, offset, raw))
+        products *= self._weight / moments.weight
+        cross = (products[: problem.n] + problem.penalty.l2 * raw)[self._free] * self._unit[:, None]
+        return cross, products[problem.n :] + problem.penalty.l2 * raw.T @ raw
+
+    def _reduced(self, slope: Array) -> Array:
+        return (slope[1:] - slope[0] * self._mean)[self._free] * self._unit
+
+    def _in_range(self, values: Array) -> Array:
+        """Without the part along dependent directions, which is rounding."""
+        return self._matrix @ (self._basis @ (self._basis.T @ values)) if self.singular else values
+
+    def _with_intercept(self, slope: Array, coef: Array) -> Array:
+        b = -slope[0] / self._weight - self._mean @ coef if self._problem.intercept else 0.0
+        return np.concatenate([[b], coef])
+
+    def solve(self, slope: Array) -> Array:
+        """−H⁻¹·slope"""
+        coef = np.zeros(self._problem.n)
+        coef[self._free] = -self._unit * (self._basis @ (self._reduced(slope) @ self._basis))
+        return self._with_intercept(slope, coef)
+
+    def step(self, point: Point) -> Array:
+        """To the minimum of the quadratic model plus the penalties."""
+        problem, slope = self._problem, self._problem.smooth_slope(point)
+        if problem.penalty.smooth:
+            return self.solve(slope)
+        coef, l1 = point.x[1:].copy(), problem.penalty.l1 * self._unit
+        start = coef[self._free] / self._unit
+        coef[self._free] = self._unit * active_set.minimise(
+            self._in_range(self._matrix),
+            self._in_range(self._reduced(slope)),
+            start,
+            l1,
+            problem.penalty.positive,
+        )
+        return self._with_intercept(slope, coef - point.x[1:])
+
+    def gap(self, point: Point) -> float:
+        """How far the quadratic model is above its minimum. With `l1` or `positive`, a bound."""
+        slope = self._problem.steepest(point)
+        reduced = self._reduced(slope)
+        gap = 0.5 * (slope[0] ** 2 / self._weight + np.square(reduced @ self._basis).sum())
+        if self.singular and not self._problem.penalty.smooth:
+            # Along dependent columns the penalty may still fall, in a straight line. How far is an estimate.
+            smooth = self._reduced(self._problem.smooth_slope(point))
+            reach = np.linalg.norm(point.x[1:][self._free] / self._unit) + np.sqrt(abs(point.cost))
+            gap += 4 * np.linalg.norm(reduced - (smooth - self._in_range(smooth))) * reach
+        return float(gap)

@@ -1,0 +1,36 @@
+"""Losses of a user's own, in an importable module."""
+
+import math
+from typing import NamedTuple
+
+import fastgd
+
+
+@fastgd.custom_loss
+class Expectile(NamedTuple):
+    tau: float
+
+    def value_and_slope(self, h, y):
+        weight = self.tau if y > h else 1 - self.tau
+        return weight * (h - y) ** 2, 2 * weight * (h - y)
+
+
+def _log_cosh(r):
+    return abs(r) + math.log1p(math.exp(-2 * abs(r))) - math.log(2)
+
+
+@fastgd.custom_loss
+class LogCosh(NamedTuple):
+    def value_and_slope(self, h, y):
+        return _log_cosh(h - y), math.tanh(h - y)
+
+
+@fastgd.custom_loss
+class Counts(NamedTuple):
+    """Poisson's negative log-likelihood, less its constant, so that it can be negative."""
+
+    def value_and_slope(self, h, y):
+        return math.exp(min(h, 700.0)) - y * h, math.exp(min(h, 700.0)) - y
+
+    def curvature(self, h, y):
+        return math.exp(min(h, 700.0))

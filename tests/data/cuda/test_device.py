@@ -1,0 +1,95 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import fastgd
+from fastgd import Batch, reference
+
+from ...helpers import LOSSES, close, random_problem, regression, targets
+from .conftest import Simulated
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_kernels_against_the_reference(rng, to_device, order, dtype):
+    for turn, (m, n) in enumerate(itertools.product([1, 9, 21], [1, 2, 3, 8, 19])):
+        X, y, w, theta = random_problem(rng, m, n, dtype, intercept=turn % 4 > 0)
+        options = {
+            "loss": LOSSES[turn % 3 - turn // 9],
+            "l2": 0.1,
+            "reduction": "sum" if turn % 5 else "mean",
+        }
+        w = w if turn % 2 else None
+        J, slope = reference.cost_and_gradient(X, y, theta, sample_weight=w, **options)
+        A, b = to_device(np.asarray(X, order=order)), to_device(y)
+        options["sample_weight"] = None if w is None else to_device(w)
+        found = fastgd.cost_and_gradient(A, b, theta, **options)
+        close(found[0], J)
+        close(found[1], slope, 1e-11 if dtype is np.float64 else 1e-6)
+        assert found[1].dtype == dtype
+
+
+def test_steps_and_other_dtypes(rng, to_device):
+    X, y, ours, theirs = rng.integers(-9, 9, 10, np.int16), rng.random(10) < 0.5, np.ones(2), np.ones(2)
+    J = fastgd.batch_step(to_device(X), to_device(y[:, None]), ours, 0.1, loss="logistic")
+    close(J, reference.batch_step(X, y, theirs, 0.1, loss="logistic"))
+    close(ours, theirs)
+    close(fastgd.cost(to_device(X), to_device(y), ours), reference.cost(X, y, ours))
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_fit(rng, to_device, loss):
+    X, y = regression(rng, 16, 2)
+    X, y, w = np.c_[np.add(X, [1.7e9, 0]), np.full(16, 0.1)], targets(y, loss), np.arange(16) % 4.0
+    for options, tol in [
+        ({"l2": 0.01}, 1e-4),
+        ({"solver": Batch(0.1), "scaling": "mean_range", "max_iter": 3, "tol": 0}, 1e-9),
+    ]:
+        model = fastgd.fit(to_device(X), to_device(y), loss=loss, sample_weight=to_device(w), **options)
+        expected = fastgd.fit(X, y, loss=loss, sample_weight=w, **options)
+        assert model.status == expected.status
+        close(model.coef, expected.coef, tol)
+        close(model.cost, expected.cost, 1e-9)
+
+
+def test_batch_picks_its_step(rng, to_device):
+    X, y = regression(rng, 8, 2)
+    options = {"solver": "batch", "max_iter": 2, "tol": 0}
+    close(fastgd.fit(to_device(X), to_device(y), **options).theta, fastgd.fit(X, y, **options).theta)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
+def test_refusals(to_device):
+    class NeedsGradient:
+        @property
+        def __cuda_array_interface__(self):
+            raise RuntimeError("Can't get __cuda_array_interface__ on Variable that requires grad")
+
+    X, y, theta = to_device(np.ones((3, 2))), to_device(np.ones(3)), np.zeros(2)
+    hole, wrong = to_device(np.array([[1, 2], [3, 4], [5, np.nan]])), to_device(np.array([1.0, -2, 1]))
+    for call, error, message in [
+        (lambda: fastgd.cost(X, np.ones(3), theta), TypeError, "y is on the host"),
+        (lambda: fastgd.cost(np.ones((3, 2)), y, theta), TypeError, "y is on a CUDA device"),
+        (lambda: fastgd.cost(X, y, y), TypeError, "theta is on a CUDA device"),
+        (lambda: fastgd.cost(NeedsGradient(), y, theta), TypeError, "detach"),
+        (lambda: fastgd.cost(to_device(np.ones((3, 2), complex)), y, theta), TypeError, "complex"),
+        (lambda: fastgd.cost(X, X, theta), ValueError, "one value for each of the 3 rows"),
+        (lambda: fastgd.cost(X, y, theta, sample_weight=wrong), ValueError, "sample_weight must be"),
+        (lambda: fastgd.cost(X, wrong, theta, loss="logistic"), ValueError, "from 0 to 1"),
+        (lambda: fastgd.predict(X, theta), TypeError, "X is on a CUDA device"),
+        (lambda: fastgd.sgd_epoch(X, y, theta, 0.1), TypeError, "no GPU path"),
+        (lambda: fastgd.fit(X, y, solver="sgd"), TypeError, "no GPU path"),
+        (lambda: fastgd.fit(hole, y), ValueError, "X column 1 has NaN in row 2"),
+        (lambda: fastgd.batch_step(hole, y, theta, 0.1), ValueError, "X column 1 has NaN in row 2"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert not theta.any()
+
+
+def test_the_producers_stream_is_waited_for(to_device, waits):
+    if to_device is not Simulated:
+        pytest.skip("only the simulator records waits")
+    fastgd.cost(Simulated(np.ones((2, 2)), stream=77), Simulated(np.ones(2)), np.zeros(2))
+    assert waits == [77, None]

@@ -1,0 +1,98 @@
+import os
+import signal
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import fastgd
+from fastgd import fit
+
+from ..helpers import LOSSES, close, regression, targets
+
+BLOCKS = (100, 0, 1, 249, 50), (2, 3)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_uneven_and_empty_blocks(rng, loss):
+    X, y = regression(rng)
+    y, w, theta = targets(y, loss), np.r_[np.zeros(100), rng.random(300)], rng.normal(size=6) / 100
+    A, b = da.from_array(X, BLOCKS), da.from_array(y, 77)
+    options = {"loss": loss, "l2": 0.1, "sample_weight": w}
+    close(fastgd.cost(A, b, theta, **options), fastgd.cost(X, y, theta, **options))
+    close(fastgd.gradient(A, b[:, None], theta, **options), fastgd.gradient(X, y, theta, **options))
+    for more in [{}, {"l1": 0.01}, {"solver": "batch", "max_iter": 5, "tol": 0}]:
+        close(fit(A, b, **options, **more).theta, fit(X, y, **options, **more).theta, 1e-8)
+
+
+def test_predictions_stay_lazy_and_scaling_works(rng):
+    X, y = regression(rng)
+    A, model = da.from_array(X, BLOCKS), fit(X, y > 3, loss="logistic")
+    for lazy, expected in [
+        (fastgd.predict(A, model.theta), model.predict(X)),
+        (model.predict_proba(A), model.predict_proba(X)),
+    ]:
+        assert isinstance(lazy, da.Array)
+        close(lazy.compute(), expected)
+    close(fastgd.fit_scaler(A).scale, X.std(axis=0))
+
+
+def test_refusals(rng):
+    X, y = regression(rng)
+    X[103, 4] = np.nan
+    A = da.from_array(X, BLOCKS)
+    for call, error, message in [
+        (lambda: fit(A, y), ValueError, "block 3: X column 4 has NaN in row 2"),
+        (lambda: fit(A, y[1:]), ValueError, "one value for each of the 400 rows"),
+        (lambda: fit(A[:0], y[:0]), ValueError, "no rows"),
+        (lambda: fit(A, y, solver="sgd"), TypeError, "does not take Dask"),
+        (lambda: fastgd.sgd_epoch(A, y, np.zeros(5), 0.1), TypeError, "does not take Dask"),
+        (lambda: fastgd.predict(A[0], np.zeros(5)), ValueError, "predict_row"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+
+
+def test_blocks_of_unknown_size_on_a_cluster(rng, cluster):
+    X, y = regression(rng)
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=y, row=range(400)), npartitions=4)
+    frame, kept = frame[(frame.y > 2) & (frame.row >= 100)], (y > 2) & (np.arange(400) >= 100)
+    A, b = frame[list(range(5))].to_dask_array(), frame.y.to_dask_array()
+    assert np.isnan(A.shape[0])
+    with cluster.as_current():
+        model = fit(A, b)
+        close(model.theta, fit(X[kept], y[kept]).theta)
+        close(model.predict(A).compute(), model.predict(X[kept]))
+
+
+def test_a_worker_killed_in_mid_fit(rng, cluster):
+    X, y = regression(rng)
+    options, before = (
+        {"solver": "batch", "loss": fastgd.Huber(1.0), "max_iter": 6, "tol": 0},
+        cluster.run(os.getpid),
+    )
+
+    def kill(iteration, theta, cost):
+        if iteration == 2:
+            os.kill(min(before.values()), signal.SIGKILL)
+
+    with cluster.as_current():
+        A, b = cluster.persist([da.from_array(X, 50) * 1, da.from_array(y, 50) * 1])
+        close(fit(A, b, callback=kill, **options).theta, fit(X, y, **options).theta)
+    cluster.wait_for_workers(2, timeout=60)
+    assert min(before.values()) not in cluster.run(os.getpid).values()

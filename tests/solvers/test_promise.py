@@ -1,0 +1,127 @@
+"""`converged=True` means J − J* ≤ tol·J₀, and is cheap to have on ordinary data."""
+
+import warnings
+
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn import datasets, linear_model
+
+import fastgd
+from examples.flights import load_flights
+from fastgd import SGD, ConvergenceWarning, Huber, fit
+from fastgd.data.source import Source
+
+from ..helpers import close, regression, targets
+from ..problems import draw
+
+seeds = st.integers(0, 2**32)
+
+
+def keeps_promise(case, tol, X=None, **options):
+    """Fails on a false promise or a silent failure. Returns whether the fit converged."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = fit(case.X if X is None else X, case.y, tol=tol, **case.options, **options)
+    assert len(caught) == (not model.converged)
+    assert np.isfinite(model.theta).all()
+    assert not case.positive or (model.coef >= 0).all()
+    if model.converged:
+        with np.errstate(all="ignore"):
+            gap, baseline = case.cost(model.intercept, model.coef) - case.lowest_cost(model), case.baseline()
+        blur = 1e-15 * (abs(model.intercept) + np.abs(case.X) @ np.abs(model.coef)).max()  # of h, in float64
+        assert gap <= (tol + 1e-14) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (baseline < 1e-14)
+    return model.converged
+
+
+@settings(max_examples=300)
+@given(seeds, st.sampled_from([1e-10, 1e-3]))
+def test_auto(seed, tol):
+    keeps_promise(draw(seed), tol)
+
+
+@given(seeds)
+def test_batch(seed):
+    keeps_promise(draw(seed), 1e-6, solver="batch", max_iter=1000)
+
+
+@given(seeds)
+def test_sgd(seed):
+    keeps_promise(draw(seed, smooth=True), 1e-3, solver=SGD(rng=0), max_iter=200)
+
+
+@given(seeds)
+def test_sparse(seed):
+    case = draw(seed)
+    keeps_promise(case, 1e-10, scipy.sparse.csr_array(case.X))
+
+
+@given(seeds)
+def test_the_route_for_wide_data(seed):
+    case = draw(seed)
+    case.l2 = case.l2 or (not case.l1) * 1e-3  # with no penalty, the gap is only an estimate
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Source, "max_narrow", 0)
+        keeps_promise(case, 1e-10, max_iter=200)
+
+
+def test_auto_converges_on_nearly_all_awkward_problems():
+    assert sum(keeps_promise(draw(seed), 1e-10) for seed in range(100)) >= 98
+
+
+def ordinary(name):
+    if name == "flights":
+        X, y = load_flights()
+        return X, y, y > 15
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    y = y[:, 0] if y.ndim == 2 else y
+    return X, y, y == 1 if y.max() < 10 else y > np.median(y)
+
+
+@pytest.mark.parametrize(
+    "name", ["flights", "diabetes", "iris", "wine", "breast_cancer", "digits", "linnerud"]
+)
+@pytest.mark.parametrize("solver", ["auto", SGD(rng=0)])
+def test_ordinary_data_converges_with_the_defaults(name, solver):
+    X, y, label = ordinary(name)
+    assert fit(X, y, solver=solver).converged
+    assert fit(X, y, solver=solver, loss=Huber(1.0)).converged
+    assert fit(X, label, solver=solver, loss="logistic").converged
+    assert fit(X, label, solver=solver, loss="logistic", l2=1 / len(y)).converged
+
+
+@pytest.mark.parametrize("solver", ["auto", "batch"])
+def test_agreement_with_scikit_learn_and_scipy(rng, solver):
+    X, y = regression(rng, n=8)
+    w, label = rng.uniform(0, 2, len(y)), targets(y, "logistic")
+    tight = {"tol": 1e-13, "max_iter": 100_000}
+    for peer, b, options in [
+        (linear_model.Ridge(3.0), y, {"l2": 3 / w.sum()}),
+        (linear_model.ElasticNet(0.4, l1_ratio=0.75, **tight), y, {"l1": 0.3, "l2": 0.1}),
+        (linear_model.Lasso(0.2, positive=True, **tight), y, {"l1": 0.2, "positive": True}),
+        (
+            linear_model.LogisticRegression(C=0.5, solver="newton-cholesky", **tight),
+            label,
+            {"loss": "logistic", "l2": 2 / w.sum()},
+        ),
+    ]:
+        model = fit(X, b, solver=solver, sample_weight=w, **tight, **options)
+        peer.fit(X, b, sample_weight=w)
+        close(model.theta, np.r_[peer.intercept_, peer.coef_.ravel()], 1e-8 if solver == "auto" else 1e-4)
+        np.testing.assert_array_equal(model.coef == 0, peer.coef_.ravel() == 0)
+    expected = scipy.optimize.nnls(X, y)[0]
+    assert (expected == 0).any()
+    close(fit(X, y, solver=solver, positive=True, intercept=False, **tight).coef, expected, 1e-4)
+
+
+def test_wide_dense_data_needs_no_square_matrix(rng):
+    X = rng.normal(size=(200, 50_000))  # its moments would take 20 GB
+    y = X[:, :3] @ [3, -2, 2] + rng.normal(size=200)
+    ridge = linear_model.Ridge(20.0).fit(X, y)
+    close(fit(X, y, l2=0.1, tol=1e-14).coef, ridge.coef_, 1e-6)
+    assert np.flatnonzero(fit(X, y, l1=1.0).coef).tolist() == [0, 1, 2]
+    for solver in ("auto", "batch", SGD(rng=0)):
+        assert fastgd.cost(X, y, fit(X, y, solver=solver).theta) <= 1e-3 * y.var() / 2
