@@ -1,7 +1,7 @@
 """Gradient descent for linear models at the speed of memory."""
 
 from . import reference
-from .data.threads import get_num_threads, set_num_threads
+from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
 from .fitting.chunks import Chunks
 from .fitting.fit import fit
@@ -16,6 +16,7 @@ from .ops.lms import lms_filter
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
 
+__version__ = "0.1.0"
 __all__ = [
     "SGD",
     "Batch",

@@ -1,5 +1,9 @@
 """The exception and the warning that are fastgd's own, and how a bad value is refused."""
 
+import inspect
+import itertools
+import traceback
+import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -44,6 +48,15 @@ class ConvergenceWarning(UserWarning):
     """
 
     __module__ = "fastgd"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """A warning that points at the first line outside fastgd."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = itertools.takewhile(
+        lambda frame: str(frame.f_globals.get("__package__")).partition(".")[0] == "fastgd", frames
+    )
+    warnings.warn(message, category, stacklevel=1 + len(list(inside)))
 
 
 def refuse(rule: str, got: str, *values: object) -> NoReturn:

@@ -1,7 +1,8 @@
 """scikit-learn estimators: thin adapters over `fastgd.fit`."""
 
+import contextlib
 import numbers
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -12,21 +13,26 @@ from .extras import require
 require("sklearn", "sklearn")
 
 from scipy.special import log_expit, softmax
+from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from . import errors
+from .arguments import tables
+from .arguments.arrays import check_unmasked
+from .arguments.labels import check_indexes, is_pandas
 from .arguments.numbers import choose, flag
-from .arguments.sources import checked_chunk
-from .arguments.targets import checked_loss
+from .arguments.sources import as_chunk, as_rows
+from .arguments.targets import checked_loss, checked_targets
 from .compiler import Array
-from .errors import ConvergenceWarning
+from .data.rows import Rows
 from .fitting import partial
 from .fitting.moments import check_moments_width
 from .fitting.options import SGD, Batch, Settings, checked_penalty, checked_settings
-from .fitting.prepare import Prepared, prepare
+from .fitting.prepare import Prepared, survey
 from .fitting.solve import solve
 from .fitting.stored import State, Stored, migrated_summary
 from .losses import Huber, Loss
@@ -37,13 +43,17 @@ __all__ = ["GDClassifier", "GDRegressor"]
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
 
+class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
+    """A filter for either library's catches it."""
+
+
 # scikit-learn reads the parameters from the generated `__init__`, and has its own repr.
 @dataclass(kw_only=True, repr=False, eq=False)
 class _GD(Stored, BaseEstimator):
     """One linear model for each column of targets."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
-    _STORED: ClassVar = {"_states": "_states"}  # the rest are public
+    _STORED: ClassVar = {"_states": "_states", "_names": "_names"}  # the rest are public
 
     solver: str = "auto"
     loss: Any
@@ -67,9 +77,15 @@ class _GD(Stored, BaseEstimator):
     def _migrated(self, state: State, version: int) -> State:
         if "_states" not in state:
             return state
-        return state | {
-            "_states": [s | {"summary": migrated_summary(s["summary"], version)} for s in state["_states"]]
-        }
+        return (
+            {"_names": None}
+            | state
+            | {
+                "_states": [
+                    s | {"summary": migrated_summary(s["summary"], version)} for s in state["_states"]
+                ]
+            }
+        )
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):
@@ -102,26 +118,61 @@ class _GD(Stored, BaseEstimator):
             raise AttributeError('with l1 or positive, partial_fit needs squared loss and solver="auto"')
         return True
 
-    def _solve(self, prepared: Prepared, settings: Settings) -> tuple[State, int]:
-        model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
-        if warning:
-            warnings.warn(warning, ConvergenceWarning, stacklevel=2)
-        theta = np.append(model.intercept, model.coef)
-        return partial.state_after_fit(prepared.summary, theta, self._exact()), model.n_iter
+    @contextlib.contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
-    def _fit(self, X: Any, targets: list[Array], sample_weight: Any) -> Self:
-        loss, weights, results = self._loss(), _weights(sample_weight, X), []
+    def _validated(self, X: Any, reset: bool, *y: Any, **options: Any) -> tuple[Any, Any]:
+        """What `validate_data` gives, and the rounding of X's columns.
+
+        scikit-learn knows only names that are strings, and not those of every library.
+        """
+        for name, values in zip("Xy", (X, *y), strict=False):
+            check_unmasked(name, values)
+        frame = tables.frame_or_none(X)
+        names = None if frame is None else tuple(frame.columns)
+        if reset:
+            self._names = names
+        elif names and self._names and names != self._names and set(names) == set(self._names):
+            if not is_pandas(X, "DataFrame"):
+                frame = frame[:, [names.index(name) for name in self._names]]
+            elif not hasattr(self, "feature_names_in_"):  # or scikit-learn's error is expected
+                frame = tables.frame_or_none(X[list(self._names)])
+        X = X if frame is None else frame.to_native()
+        rounding = None if frame is None else tables.column_roundings(frame, frame.columns)
+        return validate_data(self, X, *y, reset=reset, **options, **_INPUT), rounding
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Rows, Array, Any]:
+        """X as rows with no targets yet, y, and the weights."""
+        check_indexes(X=X, y=y, sample_weight=sample_weight)
+        (X, y), rounding = self._validated(X, reset, y, y_numeric=isinstance(self, RegressorMixin))
+        rows = as_rows(X)
+        weights = np.full(len(y), sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
+        return rows if rounding is None else rows.changed(rounding=rounding), y, weights
+
+    def _solve(self, prepared: Prepared, settings: Settings) -> tuple[State, int, str | None]:
+        model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
+        theta = np.append(model.intercept, model.coef)
+        return partial.state_after_fit(prepared.summary, theta, self._exact()), model.n_iter, warning
+
+    def _fit(self, features: Rows, targets: list[Array], weights: Any) -> Self:
+        loss, results = self._loss(), []
         for y in targets:
+            rows = features.changed(targets=checked_targets(features.X, y, weights, loss, False))
             settings = self._settings(self._solver())
-            results.append(self._solve(prepare(X, y, weights, loss, settings), settings))
+            results.append(self._solve(survey(rows, loss, settings), settings))
         return self._keep(results)
 
-    def _partial_fit(self, X: Any, targets: list[Array], sample_weight: Any) -> Self:
+    def _partial_fit(self, features: Rows, targets: list[Array], weights: Any) -> Self:
         loss, results = self._loss(), []
         self._solver()
-        weights = _weights(sample_weight, X)
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
-            rows = checked_chunk(X, y, weights, loss, None)
+            rows = as_chunk(features.changed(targets=checked_targets(features.X, y, weights, loss, False)))
             if rows is None:
                 return self
             if self._exact():
@@ -136,12 +187,15 @@ class _GD(Stored, BaseEstimator):
             else:
                 settings = self._settings(self._sgd(state["online"]["visits"] if state else 0))
                 penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
-                results.append((partial.sgd_pass(state, rows, loss, penalty, settings), 1))
+                state, warning = partial.sgd_pass(state, rows, loss, penalty, settings)
+                results.append((state, 1, warning))
         return self._keep(results)
 
-    def _keep(self, results: list[tuple[State, int]]) -> Self:
-        self._states = [state for state, _ in results]
-        self.n_iter_ = max(n_iter for _, n_iter in results)
+    def _keep(self, results: list[tuple[State, int, str | None]]) -> Self:
+        states, iterations, warnings = zip(*results, strict=True)
+        for warning in filter(None, warnings):
+            errors.warn(warning, ConvergenceWarning)
+        self._states, self.n_iter_ = list(states), max(iterations)
         thetas = np.array([state["online"]["average"] for state in self._states])
         theta = thetas if isinstance(self, ClassifierMixin) else thetas[0]
         self.intercept_, self.coef_ = theta.T[0], theta[..., 1:]
@@ -149,17 +203,13 @@ class _GD(Stored, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
-        X = validate_data(self, X, reset=False, **_INPUT)
+        X, _ = self._validated(X, reset=False)
         thetas = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
         return (
             predict(X, thetas[0])
             if len(thetas) == 1
             else np.column_stack([predict(X, theta) for theta in thetas])
         )
-
-
-def _weights(sample_weight: Any, X: Any) -> Any:
-    return np.full(X.shape[0], sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -196,14 +246,16 @@ class GDRegressor(RegressorMixin, _GD):
     delta: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, y_numeric=True, **_INPUT)
-        return self._fit(X, [y], sample_weight)
+        with self._all_or_nothing():
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
+            return self._fit(rows, [y], weights)
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Exact for squared loss with `solver="auto"`. Otherwise one more SGD pass."""
-        X, y = validate_data(self, X, y, y_numeric=True, reset=not hasattr(self, "coef_"), **_INPUT)
-        return self._partial_fit(X, [y], sample_weight)
+        with self._all_or_nothing():
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "coef_"))
+            return self._partial_fit(rows, [y], weights)
 
     def predict(self, X: Any) -> Array:
         return self._scores(X)
@@ -239,10 +291,11 @@ class GDClassifier(ClassifierMixin, _GD):
     loss: Any = "logistic"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, **_INPUT)
-        check_classification_targets(y)
-        classes = np.unique(y)
-        self._fit(X, _against_the_rest(y, classes), sample_weight)
+        with self._all_or_nothing():
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
+            check_classification_targets(y)
+            classes = np.unique(y)
+            self._fit(rows, _against_the_rest(y, classes), weights)
         self.classes_ = classes
         return self
 
@@ -257,13 +310,14 @@ class GDClassifier(ClassifierMixin, _GD):
             raise ValueError(
                 f"`classes={classes!r}` is not the same as on the last call to partial_fit: {known!r}"
             )
-        X, y = validate_data(self, X, y, reset=first, **_INPUT)
-        check_classification_targets(y)
-        if not np.isin(y, known).all():
-            raise ValueError(
-                f"y has the labels {np.setdiff1d(y, known)!r}, which are not in classes={known!r}"
-            )
-        self._partial_fit(X, _against_the_rest(y, known), sample_weight)
+        with self._all_or_nothing():
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=first)
+            check_classification_targets(y)
+            if not np.isin(y, known).all():
+                raise ValueError(
+                    f"y has the labels {np.setdiff1d(y, known)!r}, which are not in classes={known!r}"
+                )
+            self._partial_fit(rows, _against_the_rest(y, known), weights)
         self.classes_ = known
         return self
 

@@ -1,6 +1,6 @@
 """Awkward fitting problems, and an optimum for each that owes nothing to fastgd."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.optimize
@@ -31,6 +31,9 @@ class Case:
     l2: float = 0.0
     positive: bool = False
     intercept: bool = True
+    simpler: tuple = ()  # cases whose minima are also worth trying here
+    slack: float = 0.0  # of J₀, for data that is itself rounded
+    judged_as: object = None  # the same columns, without those that differ from others only by rounding
 
     @property
     def options(self):
@@ -42,6 +45,10 @@ class Case:
         w = np.ones(len(self.y)) if self.w is None else self.w
         return w / w.sum()
 
+    def rows(self, kept):
+        w = None if self.w is None else self.w[kept]
+        return replace(self, X=self.X[kept], y=self.y[kept], w=w, simpler=(), judged_as=None)
+
     def cost(self, intercept, coef):
         coef = np.asarray(coef, np.longdouble)
         values = losses(self.loss, intercept + self.X.astype(np.longdouble) @ coef, self.y)[0]
@@ -52,7 +59,7 @@ class Case:
         if not self.intercept:
             return self.cost(0, zeros)
         low, high = (-50, 50) if self.loss == "logistic" else (self.y.min(), self.y.max())
-        for _ in range(200):
+        for _ in range(300):
             middle = (low + high) / 2
             rising = self.shares @ losses(self.loss, np.full(len(self.y), middle), self.y)[1] > 0
             low, high = (low, middle) if rising else (middle, high)
@@ -60,6 +67,12 @@ class Case:
 
     def lowest_cost(self, found):
         """The best that SciPy can do, from scratch and from the fit `found`."""
+        case = self.judged_as or self
+        return np.nanmin(
+            [case.cost(*model) for other in (case, *case.simpler) for model in other.candidates(found)]
+        )
+
+    def candidates(self, found):
         p, n, J0 = self.shares, self.X.shape[1], self.baseline() or 1.0
         centre = p @ self.X if self.intercept else np.zeros(n)
         varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
@@ -102,10 +115,12 @@ class Case:
                 _, slopes, bends = losses(self.loss, b + Z @ coef, self.y)
                 root = np.sqrt(p * np.maximum(bends, 1e-9))
                 wanted = np.r_[-np.divide(p * slopes, root, 0 * p, where=p > 0), -np.sqrt(self.l2) * coef]
+                if not np.isfinite(wanted).all():
+                    break
                 step = np.linalg.lstsq(np.r_[A * root[:, None], ridge], wanted, rcond=1e-8)[0]
                 b, coef = b + step[0], coef + step[1:] * unit / reach
                 models.append((b, coef))
-        return min(self.cost(b - centre.astype(np.longdouble) @ coef, coef) for b, coef in models)
+        return [(b - centre.astype(np.longdouble) @ coef, coef) for b, coef in models]
 
 
 def draw(seed, smooth=False):
@@ -143,4 +158,86 @@ def draw(seed, smooth=False):
         case.l2 = 10 ** rng.uniform(-6, 1)
     if not smooth:
         case.l1, case.positive = sometimes(0.3) * 10 ** rng.uniform(-4, 0), sometimes(0.2)
+    return case
+
+
+def _huge(rng, size=None):
+    return rng.choice([-1, 1, 1], size) * 10.0 ** rng.choice([9, 12, 15, 20, 30])
+
+
+def _some_rows(rng, m):
+    """Never the first, which has weight."""
+    return np.isin(np.arange(m), rng.choice(np.arange(1, m), rng.choice([1, 1, 2, m // 5 + 1])))
+
+
+def _huge_entries(rng, case):
+    rows = _some_rows(rng, len(case.y))
+    case.simpler = (case.rows(~rows),)
+    case.X[rows, rng.integers(case.X.shape[1])] = _huge(rng)
+
+
+def _huge_rows(rng, case):
+    rows = _some_rows(rng, len(case.y))
+    case.simpler = (case.rows(~rows),)
+    case.X[rows] = _huge(rng) * (1 if rng.random() < 0.5 else rng.normal(size=case.X[rows].shape))
+
+
+def _huge_targets(rng, case):
+    rows = _some_rows(rng, len(case.y))
+    if case.loss != "logistic":
+        case.simpler = (case.rows(~rows),)
+        case.y[rows] = _huge(rng, rows.sum())
+
+
+def _wild_rows_of_no_weight(rng, case):
+    rows = _some_rows(rng, len(case.y))
+    case.w = (np.ones(len(rows)) if case.w is None else case.w) * ~rows
+    case.judged_as = case.rows(~rows)
+    case.X[rows] = rng.choice([0, 1e20, -1e100, 1.7e308])
+    if case.loss != "logistic":
+        case.y[rows] = rng.choice([0, 1e20, -1.7e308])
+
+
+def _a_nearly_constant_column(rng, case):
+    value, j = rng.choice([0.3, -7e9, 1e-5]), rng.integers(case.X.shape[1])
+    case.X[:, j] = value
+    case.judged_as = replace(case, X=case.X.copy())
+    case.X[rng.random(len(case.y)) < 0.5, j] = np.nextafter(value, 9)
+
+
+def _float32_dependence(rng, case):
+    celsius = rng.uniform(-10, 35, len(case.y))
+    case.X = np.c_[case.X, celsius, celsius + 273.15].astype(np.float32)
+    case.X[:, :-2] = rng.normal(size=case.X[:, :-2].shape) * case.X[:, :-2].std(axis=0)  # no other dependence
+    case.intercept, case.slack = True, 1e-3
+    case.judged_as = replace(case, X=np.c_[case.X[:, :-1], case.X[:, -2].astype(float) + 273.15])
+
+
+def _partly_separable(rng, case):
+    m = len(case.y)
+    dummies = np.eye(8)[rng.choice(8, m, p=[0.65] + [0.05] * 7)]
+    case.loss, case.y = (
+        "logistic",
+        np.where(dummies[:, :7:2].any(axis=1) & (rng.random() < 0.5), 0, rng.random(m) < 0.5),
+    )
+    case.X, case.y = np.c_[case.X, dummies[:, rng.integers(2) :]], np.where(dummies[:, 1], 1.0, case.y)
+
+
+DIRT = {
+    spoil.__name__.strip("_").replace("_", " "): spoil
+    for spoil in (
+        _huge_entries,
+        _huge_rows,
+        _huge_targets,
+        _wild_rows_of_no_weight,
+        _a_nearly_constant_column,
+        _float32_dependence,
+        _partly_separable,
+    )
+}
+
+
+def draw_dirty(seed, kind, smooth=False):
+    case = draw(seed, smooth)
+    DIRT[kind](np.random.default_rng([seed, 1]), case)
     return case

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from sklearn import datasets, linear_model
+from sklearn import datasets, exceptions, linear_model
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
@@ -134,3 +134,14 @@ def test_partial_fit_is_absent_where_it_cannot_work_and_checks_classes():
         model.partial_fit(X, [0, 5])
     with pytest.raises(ValueError, match="not the same"):
         model.partial_fit(X, [0, 1], classes=[0, 1])
+
+
+def test_scikit_learns_filter_catches_the_warning_and_a_failed_refit_changes_nothing(rng):
+    X, y = regression(rng)
+    for model, target in [(GDRegressor(), y), (GDClassifier(), y > 3)]:
+        before = model.fit(X, target).predict(X)
+        with pytest.raises(exceptions.ConvergenceWarning):  # the tests make warnings errors
+            model.set_params(solver="batch", max_iter=1).fit(X[:, :2], target)
+        with pytest.raises(ValueError, match="NaN"):
+            model.fit(pd.DataFrame({"a": y * np.nan}), target)
+        np.testing.assert_array_equal(model.predict(X), before)

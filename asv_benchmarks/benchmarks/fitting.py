@@ -1,4 +1,4 @@
-"""Whole fits: throughput, memory, the cost reached, and start-up."""
+"""Whole fits: time, memory, the cost reached, and start-up."""
 
 import tempfile
 
@@ -7,16 +7,15 @@ from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ri
 import fastgd
 
 from . import common
-from .kernels import _Throughput
+from .kernels import _Timed
 
 
-class Fit(_Throughput):
+class Fit(_Timed):
     params = ("auto", "batch", "1000 batch steps", "sgd", "logistic", "lasso", "fit_many")
     param_names = ("route",)
 
     def setup(self, route: str) -> None:
         X, y, _ = common.dense(32, 33 * 200_000)
-        self.rows, self.size = len(y), X.nbytes + y.nbytes
         self.run = {
             "auto": lambda: fastgd.fit(X, y),
             "batch": lambda: fastgd.fit(X, y, solver="batch"),
@@ -39,7 +38,7 @@ class FitRatios:
     timeout = 180
     unit = "ratio"
 
-    def track_times_peer(self, peer: str) -> float:
+    def track_time_over_peer(self, peer: str) -> float:
         X, y, _ = common.dense(32)
         model, y, options = {
             "LinearRegression": (LinearRegression(), y, {}),
@@ -55,7 +54,7 @@ class FitRatios:
         ours, theirs = common.fastest(
             lambda: fastgd.fit(X, y, **options), lambda: model.fit(X, y), rounds=3, rest=0.15
         )
-        return theirs / ours
+        return ours / theirs
 
 
 FIRST_FIT = "import fastgd, numpy; X = numpy.random.rand(1000, 5); fastgd.fit(X, X[:, 0] ** 2, solver='sgd')"
@@ -73,6 +72,10 @@ class Startup:
 
     def timeraw_cached(self) -> str:
         return FIRST_FIT
+
+    def timeraw_compiling_a_caller(self) -> tuple[str, str]:
+        call = "numba.njit(lambda X, y: fastgd.gradient(X, y, y))(numpy.ones((3, 2)), numpy.ones(3))"
+        return call, "import fastgd, numba, numpy; numba.njit(lambda: 1)()"
 
     def timeraw_first_time_ever(self) -> tuple[str, str]:
         return (

@@ -1,4 +1,6 @@
-"""Throughput and peak memory of each kernel, and the ratios that the speed targets name."""
+"""Time and peak memory of each kernel, and its time as a share of its peers'."""
+
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -8,30 +10,24 @@ import fastgd
 from . import common
 
 
-class _Throughput:
-    """Of `run`, which reads `rows` rows and `size` bytes."""
+class _Timed:
+    """Of `run`. asv takes every figure to be better when it is lower, so there are no rates."""
 
     timeout = 180
+
+    def time_run(self, *_: object) -> None:
+        self.run()
 
     def peakmem_run(self, *_: object) -> None:
         self.run()
 
-    def track_rows_per_second(self, *_: object) -> float:
-        return self.rows / common.fastest(self.run)[0]
 
-    def track_gigabytes_per_second(self, *_: object) -> float:
-        return self.size / common.fastest(self.run)[0] / 1e9
-
-    track_rows_per_second.unit, track_gigabytes_per_second.unit = "rows/s", "GB/s"
-
-
-class Dense(_Throughput):
+class Dense(_Timed):
     params = ["predict", "cost", "gradient", "batch_step", "sgd_epoch", "sgd_epoch of 32"], [3, 57]
     param_names = "kernel", "n"
 
     def setup(self, kernel: str, n: int) -> None:
         X, y, theta = common.dense(n)
-        self.rows, self.size = len(y), X.nbytes + y.nbytes
         self.run = {
             "predict": lambda: fastgd.predict(X, theta),
             "cost": lambda: fastgd.cost(X, y, theta),
@@ -57,7 +53,16 @@ def _predictions(X: np.ndarray, theta: np.ndarray) -> float:
     return total
 
 
-class Other(_Throughput):
+@fastgd.custom_loss
+class Expectile(NamedTuple):
+    tau: float
+
+    def value_and_slope(self, h: float, y: float) -> tuple[float, float]:
+        weight = self.tau if y > h else 1 - self.tau
+        return weight * (h - y) ** 2, 2 * weight * (h - y)
+
+
+class Other(_Timed):
     params = (
         "sgd_step",
         "sgd_step in njit",
@@ -65,23 +70,25 @@ class Other(_Throughput):
         "lms_filter",
         "draw_order",
         "sparse sgd_epoch",
+        "custom loss",
+        "small calls",
     )
     param_names = ("kernel",)
 
     def setup(self, kernel: str) -> None:
         X, y, theta = common.sparse(100_000, 10_000) if "sparse" in kernel else common.dense(16, 1 << 20)
-        self.run, self.size = {
-            "sgd_step": (lambda: [fastgd.sgd_step(x, 1.0, theta, 0.001) for x in X], 8 * X.size),
-            "sgd_step in njit": (lambda: _steps(X, y, theta), 8 * X.size),
-            "predict_row in njit": (lambda: _predictions(X, theta), 8 * X.size),
-            "lms_filter": (
-                lambda: fastgd.lms_filter(y, y, np.zeros(256), 0.5, normalized=True, eps=1),
-                2 * y.nbytes,
-            ),
-            "draw_order": (lambda: fastgd.draw_order(len(y)), y.nbytes),
-            "sparse sgd_epoch": (lambda: fastgd.sgd_epoch(X, y, theta, 0.01), 12 * X.size),
+        self.run = {
+            "sgd_step": lambda: [fastgd.sgd_step(x, 1.0, theta, 0.001) for x in X],
+            "sgd_step in njit": lambda: _steps(X, y, theta),
+            "predict_row in njit": lambda: _predictions(X, theta),
+            "lms_filter": lambda: fastgd.lms_filter(y, y, np.zeros(256), 0.5, normalized=True, eps=1),
+            "draw_order": lambda: fastgd.draw_order(len(y)),
+            "sparse sgd_epoch": lambda: fastgd.sgd_epoch(X, y, theta, 0.01),
+            "custom loss": lambda: fastgd.gradient(X, y, theta, loss=Expectile(0.9)),
+            "small calls": lambda: [
+                fastgd.gradient(X[:100], y[:100], theta, loss="squared") for _ in range(1000)
+            ],
         }[kernel]
-        self.rows = len(y)
         self.run()
 
 
@@ -94,16 +101,16 @@ class GradientRatios:
     def setup(self, n: int, layout: str) -> None:
         self.data = common.dense(n, 1 << 24, *layout.split())
 
-    def _times(self, peer: object) -> float:
+    def _time_over(self, peer: object) -> float:
         ours, theirs = common.fastest(lambda: fastgd.gradient(*self.data), peer, rest=0.05)
-        return theirs / ours
+        return ours / theirs
 
-    def track_share_of_read_speed(self, *_: object) -> float:
+    def track_time_over_read(self, *_: object) -> float:
         fastgd.set_num_threads(1)
-        return self._times(lambda: common.read(*self.data[:2]))
+        return self._time_over(lambda: common.read(*self.data[:2]))
 
-    def track_times_numpy(self, *_: object) -> float:
-        return self._times(lambda: common.numpy_gradient(*self.data))
+    def track_time_over_numpy(self, *_: object) -> float:
+        return self._time_over(lambda: common.numpy_gradient(*self.data))
 
 
 class EpochRatios:
@@ -118,15 +125,15 @@ class EpochRatios:
     def _ours(self) -> None:
         fastgd.sgd_epoch(*self.data, self.lr)
 
-    def track_times_plain_loop(self, n: int) -> float:
+    def track_time_over_plain_loop(self, n: int) -> float:
         shuffled, m = np.random.default_rng(0).permutation, len(self.data[1])
         ours, theirs = common.fastest(
             self._ours, lambda: common.loop_epoch(*self.data, self.lr, shuffled(m)), rounds=3
         )
-        return theirs / ours
+        return ours / theirs
 
-    def track_times_sgd_regressor(self, n: int) -> float:
+    def track_time_over_sgd_regressor(self, n: int) -> float:
         ours, theirs = common.fastest(
             self._ours, lambda: common.sklearn_sgd(*self.data[:2], self.lr, 3), rounds=2
         )
-        return theirs / 3 / ours
+        return 3 * ours / theirs

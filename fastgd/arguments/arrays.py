@@ -1,7 +1,8 @@
 """Arrays of numbers, in any form that NumPy or a dataframe library holds them."""
 
+import itertools
 import numbers
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -9,6 +10,7 @@ from numba import types
 from ..compiler import Array, inline, jitable, twin
 from ..compiler.inlining import constant, converted
 from ..data.source import Names
+from ..data.summary import rounding_of
 from ..errors import refuse
 from .numbers import REAL_TYPES, describe, is_real, wrong_type
 
@@ -25,9 +27,19 @@ def on_device(values: Any) -> bool:
         ) from None
 
 
+def check_unmasked(name: str, values: Any) -> None:
+    """NumPy drops the masks of what a list holds."""
+    if not isinstance(values, list | tuple):
+        if np.ma.is_masked(values):
+            raise TypeError(f"{name} has masked entries; fill them in or drop their rows")
+    elif any(issubclass(kind, list | tuple | np.ma.MaskedArray) for kind in set(map(type, values))):
+        rows = set(map(type, values)) <= {list, tuple}
+        for part in [list(itertools.chain.from_iterable(values))] if rows else values:
+            check_unmasked(name, part)
+
+
 def plain_array(name: str, values: Any) -> Array:
-    if np.ma.is_masked(values):
-        raise TypeError(f"{name} has masked entries; fill them in or drop their rows")
+    check_unmasked(name, values)
     if on_device(values):
         raise TypeError(f"{name} is on a CUDA device, but is needed on the host here; copy it there yourself")
     try:
@@ -36,25 +48,33 @@ def plain_array(name: str, values: Any) -> Array:
         raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 
-def named_floats(name: str, values: Any, expected: Names = None, strict: bool = False) -> tuple[Array, Names]:
-    """Native float64 or float32 as it is, other real numbers as float64, and a dataframe's names."""
-    if type(values) is np.ndarray and values.dtype in FLOATS:
-        return values, None
-    names = None
-    if not isinstance(values, np.ndarray | list | tuple | numbers.Number) and not on_device(values):
+class Columns(NamedTuple):
+    array: Array
+    names: Names
+    rounding: Any  # `rounding_of` the dtype that the caller had, or of each column's
+
+
+def named_floats(name: str, values: Any, expected: Names = None, strict: bool = False) -> Columns:
+    """Native float64 or float32 as it is, and other real numbers as float64. See also `tables.read`."""
+    names: Names = None
+    rounding: Any = None
+    if not (
+        isinstance(values, np.ndarray | numbers.Number) or type(values) in (list, tuple) or on_device(values)
+    ):
         from . import tables
 
-        values, names = tables.read(name, values, expected, strict)
-    array = plain_array(name, values)
+        values, names, rounding = tables.read(name, values, expected, strict)
+    array = values if type(values) is np.ndarray else plain_array(name, values)
+    rounding = rounding_of(array.dtype) if rounding is None else rounding
     if array.dtype in FLOATS:
-        return array, names
+        return Columns(array, names, rounding)
     if array.dtype == object:
         for entry in array.flat:
             if not is_real(entry):
                 raise TypeError(f"{name} must hold real numbers; got {describe(entry)}")
     elif array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers; got {describe(array)}")
-    return array.astype(np.float64), names
+    return Columns(array.astype(np.float64), names, rounding)
 
 
 def check_real_array(name: Any, kind: Any, *ndims: int) -> None:
@@ -66,7 +86,9 @@ def check_real_array(name: Any, kind: Any, *ndims: int) -> None:
 
 
 def floats(name: str, values: Any) -> Array:
-    return named_floats(name, values)[0]
+    return (
+        values if type(values) is np.ndarray and values.dtype in FLOATS else named_floats(name, values).array
+    )
 
 
 @twin(floats)

@@ -13,7 +13,8 @@ from ..data.source import NO_WEIGHTS, Names, Source
 from ..data.sparse import SparseRows
 from ..kernels.sums import Targets
 from ..losses import LEAST_SQUARES, Loss
-from .arrays import check_real_array, check_shape, floats, named_floats, on_device
+from .arrays import check_real_array, check_shape, column, floats, named_floats, on_device
+from .labels import by_name, check_indexes
 from .numbers import wrong_type
 from .sparse import as_csr, is_sparse
 from .targets import checked_targets
@@ -33,6 +34,10 @@ class CompiledRows(NamedTuple):
 
 def is_dask(X: Any) -> bool:
     return "dask.array" in sys.modules and isinstance(X, sys.modules["dask.array"].Array)
+
+
+def is_dask_frame(X: Any) -> bool:
+    return "dask.dataframe" in sys.modules and isinstance(X, sys.modules["dask.dataframe"].DataFrame)
 
 
 def _refuse_flat(shape: tuple[int, ...]) -> None:
@@ -57,30 +62,34 @@ def as_rows(
     kind: type[Rows]
     matrix: Any
     if is_sparse(X):
-        kind, matrix, found = SparseRows, as_csr(X), None
+        kind, matrix, found, rounding = SparseRows, as_csr(X), None, None
     else:
-        kind, (array, found) = DenseRows, named_floats("X", X, names, strict)
+        kind, (array, found, rounding) = DenseRows, named_floats("X", X, names, strict)
         if not flat:
             _refuse_flat(array.shape)
         if array.ndim not in (1, 2):
             raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
         matrix = array[:, None] if array.ndim == 1 else array
     if y is NO_TARGETS:
-        return kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found)
-    return kind(matrix, checked_targets(matrix, y, weights, loss, False), found)
+        return kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found, rounding)
+    check_indexes(X=X, y=y, sample_weight=weights)
+    return kind(matrix, checked_targets(matrix, y, weights, loss, False), found, rounding)
 
 
 def for_fitting(source: SomeSource) -> SomeSource:
-    return source.for_fitting() if isinstance(source, SparseRows) else source
+    return source.for_fitting() if isinstance(source, Rows) else source
 
 
 def checked_chunk(X: Any, y: Any, weights: Any, loss: Loss, names: Names) -> Rows | None:
-    """Checked rows, or None if they would add nothing."""
-    rows = as_rows(X, y, weights, loss, names=names, strict=True)
+    return as_chunk(as_rows(X, y, weights, loss, names=names, strict=True))
+
+
+def as_chunk(rows: Rows) -> Rows | None:
+    """Rows that are ready for a fit, or None if they would add nothing."""
     if not rows.n_rows:
         return None
     check_shape(rows.n_rows, rows.n_features)
-    if weights is not None and not rows.weights.any():
+    if not rows.counted.any():
         rows.check_finite()
         return None
     return for_fitting(rows)
@@ -91,17 +100,48 @@ def _load_block(loss: Loss, X: Any, y: Any, weights: Any) -> Rows | None:
     return for_fitting(rows) if rows.n_rows else None
 
 
+def _partition_rows(loss: Loss, y: Any, weights: Any, frame: Any) -> Rows:
+    X, y, weights = by_name(frame, y=y, sample_weight=weights)
+    return as_rows(X, y, weights, loss)
+
+
+def _load_partition(loss: Loss, y: Any, weights: Any, frame: Any) -> Rows | None:
+    rows = _partition_rows(loss, y, weights, frame)
+    return for_fitting(rows) if rows.n_rows else None
+
+
+def dask_frame_source(frame: Any, y: Any, weights: Any, loss: Loss) -> Source:
+    """Each partition is read whole, so a row's features, target and weight cannot come apart."""
+    from ..data.dask import DaskSource
+
+    if not isinstance(y, str) or not isinstance(weights, str | None):
+        raise TypeError(
+            'with a Dask dataframe, y and sample_weight must be names of its columns, as in fit(frame, "y"). '
+            "Dask may put the rows of separate collections in different orders"
+        )
+    empty = _partition_rows(loss, y, weights, frame._meta)  # checks names and types at once
+    check_shape(1, empty.n_features)
+    load = functools.partial(_load_partition, loss, y, weights)
+    return DaskSource(lambda: [(part,) for part in frame.to_delayed()], load, empty.n_features, empty.names)
+
+
+def _dask_array_source(X: Any, y: Any, weights: Any, loss: Loss) -> Source:
+    from ..data.dask import array_source
+
+    y, weights = (
+        values if values is None or hasattr(values, "__dask_graph__") else column(name, values)
+        for name, values in (("y", None if y is NO_TARGETS else y), ("sample_weight", weights))
+    )
+    return array_source(X, y, weights, functools.partial(_load_block, loss))
+
+
 def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool) -> Source:
     """`updating` matters to the twin, where such a kernel returns NaN and does not raise."""
     if y is None:
         raise TypeError("y is missing; it must have one value for each row of X")
     if type(X) is not np.ndarray:
         if is_dask(X):
-            from ..data.dask import DaskSource
-
-            return DaskSource(
-                X, None if y is NO_TARGETS else y, weights, functools.partial(_load_block, loss)
-            )
+            return _dask_array_source(X, y, weights, loss)
         if on_device(X):
             from .device import device_source
 

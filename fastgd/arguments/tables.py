@@ -1,58 +1,163 @@
-"""Dataframes and series of any library that narwhals knows, as float arrays."""
+"""Dataframes and series of any library that narwhals knows. It is imported only once one is met."""
 
-from typing import Any
+import collections
+import contextlib
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 
 from ..compiler import Array
 from ..data.source import Names
+from ..data.summary import rounding_of
+from .numbers import is_real
 
 
-def _check_numeric(what: str, dtype: Any) -> None:
+class Features(NamedTuple):
+    """A table, less the columns that were taken from it by name."""
+
+    frame: Any
+    taken: frozenset[str]
+
+
+def _check_unique(name: str, columns: Any) -> None:
+    if repeated := [column for column, count in collections.Counter(columns).items() if count > 1]:
+        raise ValueError(
+            f"{name} needs unique column names, but repeats {repeated[:10]}; rename or drop those"
+        )
+
+
+def wrapped(name: str, values: Any) -> Any:
+    """A narwhals frame or series. Anything else comes back as it is."""
+    if type(values).__module__.startswith("narwhals"):
+        values = values.to_native()
+    if arrow := dependencies.get_pyarrow():
+        if isinstance(values, arrow.RecordBatch):
+            values = arrow.Table.from_batches([values])
+        elif isinstance(values, arrow.Array):
+            values = arrow.chunked_array([values])
+        if isinstance(values, arrow.Table):
+            _check_unique(name, values.column_names)
+    if dependencies.is_pandas_dataframe(values):
+        _check_unique(name, values.columns)
+    frame = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(
+            f"{name} is a lazy frame; collect it, or pass Chunks. fit takes a Dask dataframe that holds its "
+            'own target, as in fit(frame, "y")'
+        )
+    return frame
+
+
+def frame_or_none(values: Any) -> Any:
+    """For the estimators, which leave all else, and all errors, to scikit-learn."""
+    with contextlib.suppress(TypeError, ValueError):
+        if not isinstance(values, np.ndarray) and isinstance(frame := wrapped("X", values), nw.DataFrame):
+            return frame
+    return None
+
+
+def take_columns(table: Any, roles: dict[str, Any]) -> tuple[Features, list[Any]]:
+    """The features, and for each role its value, or the column that it names."""
+    frame = wrapped("X", table)
+    named = {role: value for role, value in roles.items() if isinstance(value, str)}
+    for role, column in named.items():
+        if not isinstance(frame, nw.DataFrame):
+            raise TypeError(f"{role} is the name {column!r}, but X is not a table; pass the values of {role}")
+        if column not in frame.columns:
+            raise ValueError(f"{role} is {column!r}, but X has no such column; it has {frame.columns[:10]}")
+    values = [
+        frame.get_column(value).to_native() if role in named else value for role, value in roles.items()
+    ]
+    return Features(frame, frozenset(named.values())), values
+
+
+def _numbers(what: str, series: Any) -> Array:
+    """In the column's own dtype, if NumPy has it. Missing values become NaN."""
+    native, dtype = series.to_native(), series.dtype
+    if series.implementation.is_pandas():
+        if isinstance(native.dtype, np.dtype) and native.dtype.kind in "biuf":
+            return native.to_numpy()
+        if getattr(native.dtype, "subtype", np.dtype(object)).kind in "biuf" and hasattr(native, "sparse"):
+            return np.asarray(native)
+        if native.dtype == object and all(map(is_real, native.dropna())):  # such as decimals
+            return native.to_numpy(np.float64, na_value=np.nan)
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise TypeError(
             f"{what} has type {dtype}; it must hold numbers or booleans, so encode it or leave it out"
         )
+    # Arrow will not cast an integer that float64 would round.
+    as_it_is = dtype.is_float() or (dtype.is_integer() and not series.implementation.is_polars())
+    return np.asarray((series if as_it_is else series.cast(nw.Float64)).to_numpy())
 
 
-def _floats(series: Any) -> Array:
-    """Missing values become NaN."""
-    return (series if series.dtype == nw.Float32 else series.cast(nw.Float64)).to_numpy()
+def column_roundings(frame: Any, names: Any) -> Array:
+    """`rounding_of` each column's own dtype, which the array that holds them all may not share."""
+    if frame.implementation.is_pandas():
+        dtypes = frame.to_native().dtypes
+        plain = [
+            getattr(d, "numpy_dtype", getattr(d, "subtype", d)) for d in map(dict(dtypes.items()).get, names)
+        ]
+    else:
+        schema, short = frame.schema, {"Float32": np.dtype("f4"), "Float16": np.dtype("f2")}
+        plain = [short.get(str(schema[name])) for name in names]
+    return np.array(
+        [rounding_of(dtype if isinstance(dtype, np.dtype) else np.dtype("f8")) for dtype in plain]
+    )
 
 
-def read(name: str, values: Any, expected: Names = None, strict: bool = False) -> tuple[Any, Names]:
-    """An array and the column names. Anything that is not a frame or a series comes back as it is.
+def _check_columns(name: str, present: Any, expected: Any, strict: bool) -> None:
+    if missing := [column for column in expected if column not in present]:
+        raise ValueError(f"{name} lacks the columns {missing[:10]}; it has {list(present)[:10]}")
+    if strict and len(present) > len(expected):
+        extra = list(set(present).difference(expected))
+        raise ValueError(f"{name} has the columns {extra[:10]}, which the first dataframe did not")
+
+
+def read(name: str, values: Any, expected: Names, strict: bool) -> tuple[Any, Names, Array | None]:
+    """An array, the column names and their roundings. What is no frame or series comes back as it is.
 
     Columns come in the order of `expected`. With `strict`, there may be no others.
     """
-    frame = nw.from_native(values, pass_through=True, allow_series=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it, or pass Chunks or Dask arrays")
+    frame, taken = values if isinstance(values, Features) else (wrapped(name, values), ())
     if isinstance(frame, nw.Series):
-        _check_numeric(name, frame.dtype)
-        return _floats(frame), None
+        return _numbers(name, frame), None, None
     if not isinstance(frame, nw.DataFrame):
-        return values, None
-
-    schema = frame.schema
-    names = tuple(schema) if expected is None else expected
-    if missing := [column for column in names if column not in schema]:
-        raise ValueError(f"{name} lacks the columns {missing[:10]}; it has {list(schema)[:10]}")
-    if strict and len(schema) > len(names):
-        extra = [column for column in schema if column not in set(names)]
-        raise ValueError(f"{name} has the columns {extra[:10]}, which the first dataframe did not")
-    for column in names:
-        _check_numeric(f"{name} column {column!r}", schema[column])
-
-    single = all(schema[column] == nw.Float32 for column in names)
-    if (
-        frame.implementation.is_pandas()
-        and names == tuple(schema)
-        and set(values.dtypes) <= {np.dtype("f8"), np.dtype("f4")}
-    ):
-        return values.to_numpy(), names  # a view, if pandas holds the columns in one block
+        return values, None, None
+    present = dict.fromkeys(column for column in frame.columns if column not in taken)
+    names = tuple(present) if expected is None else expected
+    _check_columns(name, present, names, strict)
+    roundings, native = column_roundings(frame, names), frame.to_native()
+    whole = frame.implementation.is_pandas() and names == tuple(frame.columns)
+    if whole and set(native.dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}):
+        return native.to_numpy(), names, roundings  # a view, if pandas holds the columns in one block
+    single = (roundings == rounding_of(np.dtype("f4"))).all()
     array = np.empty((len(frame), len(names)), np.float32 if single else np.float64, order="F")
     for j, column in enumerate(names):
-        array[:, j] = _floats(frame.get_column(column))
-    return array, names
+        array[:, j] = _numbers(f"{name} column {column!r}", frame.get_column(column))
+    return array, names, roundings
+
+
+def named_row(name: str, series: Any, expected: tuple[Any, ...]) -> list[Any]:
+    """The values of a pandas Series of any dtype, in the order of the `expected` labels."""
+    _check_unique(name, series.index)
+    values = dict(zip(series.index, series.to_numpy(object, na_value=np.nan), strict=True))
+    _check_columns(name, values, expected, strict=False)
+    row = [values[column] for column in expected]
+    for column, value in zip(expected, row, strict=True):
+        if not is_real(value):
+            raise TypeError(
+                f"{name} has {value!r} for the column {column!r}; it must be a number or a boolean"
+            )
+    return row
+
+
+def first_null(values: Any) -> int | None:
+    """The row of a series' first missing value."""
+    series = wrapped("groups", values)
+    return (
+        int(series.is_null().to_numpy().argmax())
+        if isinstance(series, nw.Series) and series.null_count()
+        else None
+    )

@@ -1,4 +1,4 @@
-"""Rows in Dask arrays. Each block is worked on where it lies, and only the results travel."""
+"""Rows in Dask arrays or a dataframe. Each block is worked on where it lies, and only results travel."""
 
 import functools
 import operator
@@ -12,9 +12,10 @@ import numpy as np
 from ..kernels.tasks import MIN_TASK_ROWS
 from .chunks import naming
 from .rows import Rows
-from .source import Blocks, T
+from .source import Blocks, Names, T
 
 FAN_IN = 8
+Load = Callable[..., Rows | None]
 
 
 def _whole_rows(X: Any) -> Any:
@@ -33,7 +34,7 @@ def _aligned(name: str, values: Any, X: Any) -> Any:
         if values.numblocks[0] != X.numblocks[0]:
             raise ValueError(
                 f"{name} has {values.numblocks[0]} blocks and X has {X.numblocks[0]}, of unknown sizes; "
-                "take both from one dataframe, or call compute_chunk_sizes() on them"
+                'for columns of one dataframe, pass the dataframe itself, as in fit(frame, "y")'
             )
         return values
     if len(values) != len(X):
@@ -41,7 +42,7 @@ def _aligned(name: str, values: Any, X: Any) -> Any:
     return values.rechunk({0: X.chunks[0]})
 
 
-def _apply(task: Callable[[Rows], T], load: Callable[..., Rows | None], number: int, *arrays: Any) -> list[T]:
+def _apply(task: Callable[[Rows], T], load: Load, number: int, *arrays: Any) -> list[T]:
     with naming(f"block {number}"), np.errstate(all="ignore"):
         rows = load(*arrays)
         return [] if rows is None else [task(rows)]
@@ -54,22 +55,18 @@ def _merge(merge: Callable[[T, T], T], *parts: list[T]) -> list[T]:
 
 
 class DaskSource(Blocks):
-    why_no_epochs = (
-        'SGD is sequential, and does not take Dask arrays; use solver="auto" or "batch", or Chunks'
-    )
+    why_no_epochs = 'SGD is sequential, and does not take Dask data; use solver="auto" or "batch", or Chunks'
 
-    def __init__(self, X: Any, y: Any, weights: Any, load: Callable[..., Rows | None]) -> None:
-        """`load` checks a block's X, y and weights. It gives None for no rows."""
-        X = _whole_rows(da.asarray(X))
-        self.X, self.n_features, self._load = X, X.shape[1], load
-        self._others = [
-            None if v is None else _aligned(name, v, X) for name, v in (("y", y), ("sample_weight", weights))
-        ]
-
-    @functools.cached_property
-    def _blocks(self) -> list[tuple[Any, ...]]:
-        others = [[None] * self.X.numblocks[0] if v is None else v.to_delayed().ravel() for v in self._others]
-        return list(zip(self.X.to_delayed().ravel(), *others, strict=True))
+    def __init__(
+        self, blocks: Callable[[], list[tuple[Any, ...]]], load: Load, n_features: int, names: Names = None
+    ) -> None:
+        """`blocks()` gives each block's delayed parts. `load` checks those, and gives None for no rows."""
+        self._blocks, self._load, self.n_features, self.names = (
+            functools.cache(blocks),
+            load,
+            n_features,
+            names,
+        )
 
     def reduce(
         self,
@@ -80,9 +77,26 @@ class DaskSource(Blocks):
         task = operator.methodcaller("reduce", function, merge, min_rows)
         apply = dask.delayed(functools.partial(_apply, task, self._load), pure=False)
         combine = dask.delayed(functools.partial(_merge, merge), pure=False)
-        parts = [apply(number, *arrays) for number, arrays in enumerate(self._blocks)]
+        parts = [apply(number, *arrays) for number, arrays in enumerate(self._blocks())]
         while len(parts) > 1:
             parts = [combine(*parts[k : k + FAN_IN]) for k in range(0, len(parts), FAN_IN)]
         for result in parts[0].compute():
             return result
         raise ValueError("X has no rows; it needs at least one")
+
+
+def array_source(X: Any, y: Any, weights: Any, load: Load) -> DaskSource:
+    X = _whole_rows(da.asarray(X))
+    others = [
+        None if v is None else _aligned(name, v, X) for name, v in (("y", y), ("sample_weight", weights))
+    ]
+
+    def blocks() -> list[tuple[Any, ...]]:
+        parts = [
+            [None] * X.numblocks[0] if array is None else array.to_delayed().ravel() for array in (X, *others)
+        ]
+        return list(zip(*parts, strict=True))
+
+    source = DaskSource(blocks, load, X.shape[1])
+    source.X = X
+    return source

@@ -32,6 +32,9 @@ class DenseRows(Rows):
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         predict.predict_into(self.X, theta, shift, out)
 
+    def _times(self, factors: Array) -> Array:
+        return self.X * factors[:, None]
+
     def _row(self, i: int) -> Array:
         return np.concatenate([self.X[i], self.y[i : i + 1]], dtype=np.float64)
 

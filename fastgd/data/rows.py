@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Array
+from ..kernels.buffers import padded
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, Targets, sliced
 from ..kernels.tasks import MIN_TASK_ROWS, rows_per_task
@@ -16,6 +17,8 @@ from ..losses import LEAST_SQUARES, Loss
 from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
 from .summary import Summary, rounding_of
 from .threads import map_reduce
+
+WILD = 1e60
 
 
 class Rows(Blocks):
@@ -52,6 +55,26 @@ class Rows(Blocks):
             return function(self)
         with np.errstate(all="ignore"):
             return map_reduce(lambda k: function(self.block(k * size, size)), -(-self.n_rows // size), merge)
+
+    def for_fitting(self) -> Self:
+        """These rows, but with those of weight 0 zeroed if any is so wild that it could overflow."""
+        absent = self.weights == 0
+        if not absent.any():
+            return self
+        zeros, ones = (
+            np.zeros(padded(self.n_features)),
+            (np.arange(padded(self.n_features)) < self.n_features) * 1.0,
+        )
+        with np.errstate(all="ignore"):
+            largest = self.with_targets(weights=absent * 1.0).reduce(
+                lambda rows: rows.largest_row(zeros, ones, 0.0), max
+            )
+        if max(math.sqrt(largest), float(np.abs(self.y[absent]).max())) < WILD:
+            return self
+        self.check_finite()
+        return self.changed(X=self._times(~absent)).with_targets(
+            y=np.where(absent, self.y[absent.argmin()], self.y)
+        )
 
     def chunks(self) -> "Iterator[Rows]":
         return iter([self])
@@ -94,6 +117,11 @@ class Rows(Blocks):
     def weighted(self, values: Array) -> Array:
         return values * self.weights if len(self.weights) else values
 
+    @property
+    def counted(self) -> Array:
+        """Which rows have weight."""
+        return self.weights > 0 if len(self.weights) else np.ones(self.n_rows, bool)
+
     def total(self, values: Array) -> float:
         """Their weighted sum, to which a row of weight 0 adds nothing, whatever its value."""
         return float(self.reweighted(values).weights.sum())
@@ -127,6 +155,10 @@ class Rows(Blocks):
 
     @abstractmethod
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None: ...
+
+    @abstractmethod
+    def _times(self, factors: Array) -> Any:
+        """A copy of X, with each row times its factor."""
 
     @abstractmethod
     def _row(self, i: int) -> Array:

@@ -5,6 +5,7 @@ where a column's offset dwarfs its spread, and such a column has no zeros: those
 they are read.
 """
 
+import operator
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -33,7 +34,7 @@ class SparseRows(Rows):
     exact_moments = False
     max_narrow = 1024
     X: SparseMatrix
-    full: Array | None = None  # the columns with an entry in every row, if there are any
+    full: Array | None = None  # the columns with an entry in every row that has weight, if there are any
 
     def for_fitting(self) -> Self:
         """Statistics need each entry to be stored once."""
@@ -44,12 +45,24 @@ class SparseRows(Rows):
             rows = self.changed(
                 X=SparseMatrix(CSR(matrix.data, matrix.indices, matrix.indptr, self.n_features))
             )
-        if not self.n_rows or not np.diff(matrix.indptr).min():
+        rows = Rows.for_fitting(rows)
+        counted = rows.counted
+        if not counted.any() or not np.diff(rows.X.indptr)[counted].min():
             return rows
-        counts = rows.reduce(
-            lambda block: np.bincount(block.X.indices[block.X.entries], minlength=self.n_features)
-        )
-        return rows.changed(full=counts == self.n_rows) if counts.max() == self.n_rows else rows
+        counts = rows.reduce(operator.methodcaller("_column_counts"))
+        return rows.changed(full=counts == counted.sum()) if counts.max() == counted.sum() else rows
+
+    def _column_counts(self) -> Array:
+        """Of the entries in rows that have weight."""
+        columns = self.X.indices[self.X.entries]
+        if len(self.weights):
+            columns = columns[np.repeat(self.counted, np.diff(self.X.indptr))]
+        return np.bincount(columns, minlength=self.n_features)
+
+    def _times(self, factors: Array) -> SparseMatrix:
+        data = self.X.data.copy()
+        data[self.X.entries] *= np.repeat(factors, np.diff(self.X.indptr))
+        return SparseMatrix(self.X.csr._replace(data=data))
 
     @property
     def work(self) -> int:
@@ -137,7 +150,11 @@ class SparseRows(Rows):
 
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
         Z = self._matrix(self._split(shift)[0]).astype(np.float64)
-        return float(np.nanmax(self.weighted(x0 + Z.power(2) @ inverse_variance[: self.n_features])))
+        return float(
+            np.nanmax(
+                self.reweighted(x0 + Z.power(2) @ inverse_variance[: self.n_features]).weights, initial=0
+            )
+        )
 
     def epoch(self, order: Array, theta: Array, loss: Loss, step: Step) -> float:
         origin, rest = self._split(step.shift)

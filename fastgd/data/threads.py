@@ -8,69 +8,15 @@ import collections
 import contextlib
 import contextvars
 import functools
-import multiprocessing
-import operator
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from .cores import get_num_threads
+
 T = TypeVar("T")
-
-MAX_THREADS = 1024
-_chosen: int | None = None
-
-
-def set_num_threads(k: int) -> None:
-    """Sets how many threads a pass over the data may use, for the whole process.
-
-    Parameters
-    ----------
-    k : int
-        From 1 to 1,024. Results are the same to the bit for any k.
-
-    Examples
-    --------
-    >>> fastgd.set_num_threads(2)
-    """
-    global _chosen
-    if isinstance(k, bool) or not hasattr(k, "__index__"):
-        raise TypeError(f"k must be a whole number of threads; got {k!r}")
-    if not 1 <= k <= MAX_THREADS:
-        raise ValueError(f"k must be from 1 to {MAX_THREADS} threads; got {k}")
-    _chosen = operator.index(k)
-
-
-def get_num_threads() -> int:
-    """The number set, else `FASTGD_NUM_THREADS`, else `OMP_NUM_THREADS`, else the usable cores.
-
-    In a `multiprocessing` worker the last of these is 1, as its siblings have the other cores.
-
-    Returns
-    -------
-    int
-
-    Examples
-    --------
-    >>> fastgd.set_num_threads(2)
-    >>> fastgd.get_num_threads()
-    2
-    """
-    if _chosen is not None:
-        return _chosen
-    if text := os.environ.get("FASTGD_NUM_THREADS", "").strip():
-        if not (text.isdecimal() and 1 <= int(text) <= MAX_THREADS):
-            raise ValueError(
-                f"FASTGD_NUM_THREADS must be a whole number from 1 to {MAX_THREADS}; got {text!r}"
-            )
-        return int(text)
-    outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if outermost.isdecimal() and int(outermost):
-        return min(int(outermost), MAX_THREADS)
-    if multiprocessing.parent_process():
-        return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,14 +1,28 @@
 """`fit`."""
 
-import warnings
-from typing import Any
+from typing import Any, Never
 
 from ..arguments.targets import checked_loss
-from ..errors import ConvergenceWarning
+from ..errors import ConvergenceWarning, warn
 from .options import SGD, Batch, Callback, checked_penalty, checked_settings
 from .prepare import prepare
 from .results import Fit
 from .solve import solve
+
+# For options that the kernels or other libraries have.
+CURES = {
+    **dict.fromkeys(
+        ("lr", "learning_rate", "eta0"), "pass solver=fastgd.Batch(lr=...) or solver=fastgd.SGD(lr=...)"
+    ),
+    **{name: f"pass solver=fastgd.SGD({name}=...)" for name in ("batch_size", "sampling", "rng")},
+    **dict.fromkeys(("random_state", "seed"), "pass solver=fastgd.SGD(rng=...)"),
+    **{name: f"pass solver=fastgd.Batch({name}=...)" for name in ("reduction", "atol")},
+    **dict.fromkeys(("alpha", "C", "penalty"), "the penalties are l1= and l2="),
+    "delta": "pass loss=fastgd.Huber(delta)",
+    "epochs": "use max_iter=",
+    "fit_intercept": "use intercept=",
+    "weights": "use sample_weight=",
+}
 
 
 def fit(
@@ -28,21 +42,23 @@ def fit(
     tol: float | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
+    **misplaced: Never,
 ) -> Fit:
     """Minimises J on the data as it is, in any units.
 
     Parameters
     ----------
-    X : array, table, sparse matrix, Dask array, device array, Moments or Chunks
-    y : array of shape (m,)
-        None for `Moments` and `Chunks`, which hold their own.
+    X : array, table, sparse matrix, Dask array or dataframe, device array, Moments or Chunks
+    y : array of shape (m,), or str
+        A string names a column of the table X, which is then no feature. `Moments` and `Chunks`
+        hold their own.
     solver : {"auto", "batch", "sgd"}, Batch or SGD
     loss : str or loss object
     l1, l2 : float
         Add l1·‖coef‖₁ and l2/2·‖coef‖² to J.
     positive : bool
         Keeps `coef` at or above 0.
-    sample_weight : array of shape (m,), optional
+    sample_weight : array of shape (m,) or str, optional
     intercept : bool
     scaling : {"standard", "range", "mean_max", "mean_range"} or None
         It changes the path of `Batch` and `SGD`, never the problem: `theta0`, the penalties and
@@ -58,6 +74,8 @@ def fit(
         Called as `callback(iteration, theta, cost)`. Returning True stops the fit.
     progress : bool, optional
         None shows a bar on a terminal after two seconds.
+    **misplaced
+        Any other option is refused, with a hint at what to use.
 
     Returns
     -------
@@ -74,6 +92,9 @@ def fit(
     >>> model.converged, model.theta.round(9)
     (True, array([1., 2.]))
     """
+    for name in misplaced:
+        cure = CURES.get(name, "see help(fastgd.fit)")
+        raise TypeError(f"fit() got an unexpected keyword argument {name!r}; {cure}")
     settings = checked_settings(
         solver, intercept, scaling, max_iter, tol, callback=callback, progress=progress
     )
@@ -82,5 +103,5 @@ def fit(
         prepare(X, y, sample_weight, checked_loss(loss), settings), penalty, settings, theta0
     )
     if warning:
-        warnings.warn(warning, ConvergenceWarning, stacklevel=2)
+        warn(warning, ConvergenceWarning)
     return model

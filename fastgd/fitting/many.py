@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_shape, floats, in_precision, plain_array
+from ..arguments.arrays import check_shape, floats, in_precision, named_floats, plain_array
+from ..arguments.labels import by_name, check_indexes
 from ..arguments.numbers import flag, non_negative
 from ..arguments.sources import as_rows
 from ..arguments.sparse import is_sparse
 from ..arguments.targets import LARGEST
 from ..compiler import Array
 from ..data.chunks import naming
-from ..data.summary import rounding_of
 from ..data.threads import map_reduce
 from ..kernels.dense.many import Problems, group_rows, solve_many
 from ..kernels.tasks import SERIAL_WORK
@@ -30,6 +30,11 @@ def _stacked(name: str, values: Any, shape: tuple[int, ...]) -> Array:
 
 def _sorted_groups(groups: Any, m: int) -> tuple[Array, Array, Array]:
     """The labels, the rows in their order, and the edges between the labels' rows."""
+    if not isinstance(groups, np.ndarray | list | tuple):
+        from ..arguments.tables import first_null
+
+        if (row := first_null(groups)) is not None:  # NumPy can take it for another label
+            raise ValueError(f"groups has a missing label in row {row}; fill it in or drop the row")
     labels = plain_array("groups", groups)
     if labels.shape not in ((m,), (m, 1)):
         raise ValueError(
@@ -62,7 +67,7 @@ def fit_many(
     X : array of shape (k, m, n), or with `groups` an array or table of shape (m, n)
     y : array of shape (k, m) or (m,)
     groups : array of shape (m,), optional
-        A label for each row, in any order.
+        A label for each row, in any order. For a table, it, y and the weights may be column names.
     l2, sample_weight, intercept
         As in `fit`, for each problem.
 
@@ -77,16 +82,22 @@ def fit_many(
            [-1.]])
     """
     l2, intercept = non_negative("l2", l2), flag("intercept", intercept)
+    X, y, sample_weight, groups = by_name(X, y=y, sample_weight=sample_weight, groups=groups)
     if is_sparse(X):
         raise TypeError("X is sparse, and fit_many takes dense data; call fit for each group")
     if groups is None:
-        stack = floats("X", X)
+        stack, _, rounding = named_floats("X", X)
         if stack.ndim != 3 or not len(stack):
             raise ValueError(
                 f"X must have shape (k, m, n) with k ≥ 1, or come with groups=; got shape {stack.shape}"
             )
         k, m, n = stack.shape
         check_shape(m, n)
+        if m != n and np.shape(y) == (k, n):
+            raise ValueError(
+                f"X has shape {stack.shape}, with the features before the rows as sliding_window_view gives "
+                "them, but must be (k, m, n); pass X.transpose(0, 2, 1)"
+            )
         targets, weights = in_precision(stack.dtype, _stacked("y", y, (k, m))), np.empty((k, 0))
         if sample_weight is not None:
             weights = _stacked("sample_weight", sample_weight, (k, m)).astype(np.float64, copy=False)
@@ -97,6 +108,8 @@ def fit_many(
         labels, order, starts, stops = np.arange(k), np.arange(m), np.zeros(k, np.int64), np.full(k, m)
     else:
         rows = as_rows(X, y, sample_weight)
+        check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, groups=groups)
+        rounding = rows.rounding
         check_shape(rows.n_rows, n := rows.n_features)
         labels, order, edges = _sorted_groups(groups, rows.n_rows)
         k, starts, stops = len(labels), edges[:-1], edges[1:]
@@ -104,11 +117,12 @@ def fit_many(
 
     theta, costs, finite = np.empty((k, n + intercept)), np.empty(k), np.empty(k, bool)
     size = max(1, 4 * k * SERIAL_WORK // (int((stops - starts + n).sum()) * (n + 2) ** 2))
+    roundings = np.full(n, rounding)
 
     def solve(task: int) -> None:
         part = slice(task * size, (task + 1) * size)
         problems = Problems(stack[part], targets[part], weights[part], order, starts[part], stops[part])
-        solve_many(problems, l2, (FLOOR, rounding_of(stack.dtype)), theta[part], costs[part], finite[part])
+        solve_many(problems, l2, (FLOOR, roundings), theta[part], costs[part], finite[part])
 
     map_reduce(solve, -(-k // size), lambda *_: None)
     if not finite.all():

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..arguments.labels import by_name
 from ..arguments.sources import checked_chunk
 from ..data.source import Names
 from ..data.summary import Summary
@@ -74,6 +75,7 @@ class Moments(Stored):
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Adds rows, as `fit` takes them: all of them, or on an error none. Returns the moments."""
+        X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
         rows = checked_chunk(X, y, sample_weight, LEAST_SQUARES, self._names)
         if rows is None:
             return self

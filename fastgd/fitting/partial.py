@@ -45,7 +45,10 @@ def _first_model(problem: Problem, solver: SGD) -> Array:
     return problem.to_raw((near.problem if near else problem).constant)
 
 
-def sgd_pass(state: State | None, rows: Rows, loss: Loss, penalty: Penalty, settings: Settings) -> State:
+def sgd_pass(
+    state: State | None, rows: Rows, loss: Loss, penalty: Penalty, settings: Settings
+) -> tuple[State, str | None]:
+    """The next state, and a warning if one is due."""
     solver, scaling, summary = settings.solver, settings.scaling, add_chunk(state, rows, moments=False)
     assert isinstance(solver, SGD)
     if not state:
@@ -59,4 +62,5 @@ def sgd_pass(state: State | None, rows: Rows, loss: Loss, penalty: Penalty, sett
             online = Online(start := _first_model(problem, solver), start)
         epochs = solver._epochs(Descent(problem, *shift_and_scale(summary, scaling), tol=0.0, factor=1.0))
         old_scale, lr = shift_and_scale(before, scaling)[1], None if solver.lr is None else solver._lr_at(0)
-        return _state(summary, online_pass(online, epochs, old_scale, before.mean[:-1], rows.n_rows, lr))
+        online, warning = online_pass(online, epochs, old_scale, before.mean[:-1], rows.n_rows, lr)
+    return _state(summary, online), warning

@@ -2,8 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from ..arguments.labels import by_name
 from ..arguments.random import check_row_count
-from ..arguments.sources import as_source, for_fitting
+from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame
 from ..arguments.targets import check_weight
 from ..data.rows import Rows
 from ..data.source import Names, Source, in_sequence
@@ -28,20 +29,26 @@ class Prepared(NamedTuple):
 
 
 def prepare(X: Any, y: Any, sample_weight: Any, loss: Loss, settings: Settings) -> Prepared:
-    stochastic = isinstance(settings.solver, SGD)
     if isinstance(X, Moments | Chunks) and (y is not None or sample_weight is not None):
         raise TypeError(f"{type(X).__name__} holds its own y and weights, so pass neither to fit")
     if isinstance(X, Moments):
-        if not loss.is_quadratic or stochastic:
+        if not loss.is_quadratic or isinstance(settings.solver, SGD):
             raise ValueError(
                 'Moments suit squared loss with solver="auto" or "batch"; for the others, use Chunks'
             )
         if X._summary is None:
             raise ValueError("the Moments are empty; add rows with update(X, y)")
         return Prepared(None, X._summary, loss, X._names)
-    source = (
-        X._source(loss) if isinstance(X, Chunks) else for_fitting(as_source(X, y, sample_weight, loss, False))
-    )
+    if isinstance(X, Chunks):
+        return survey(X._source(loss), loss, settings)
+    if is_dask_frame(X):
+        return survey(dask_frame_source(X, y, sample_weight, loss), loss, settings)
+    X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
+    return survey(as_source(X, y, sample_weight, loss, False), loss, settings)
+
+
+def survey(source: Source, loss: Loss, settings: Settings) -> Prepared:
+    source, stochastic = for_fitting(source), isinstance(settings.solver, SGD)
     if stochastic:
         in_sequence(source)
     max_narrow = source.max_narrow

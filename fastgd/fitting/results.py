@@ -4,7 +4,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arguments.sources import as_rows, is_dask
+from ..arguments.labels import as_one_row
+from ..arguments.sources import as_rows, is_dask, is_dask_frame
+from ..arguments.sparse import is_sparse
 from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
@@ -104,19 +106,23 @@ class Fit(Stored):
         if (shape[1:] or (1,)) != self.coef.shape:
             raise ValueError(f"X must have shape (m, {len(self.coef)}); got {shape}")
 
-    def predict(self, X: Any) -> Array:
-        """h for each row. A dataframe's columns are matched by name."""
+    def predict(self, X: Any) -> Any:
+        """h for each row, or for a 1-D X as one row. Columns and a Series' labels are matched by name."""
         n = len(self.theta) - self._has_intercept
         if type(X) is np.ndarray and X.size and X.shape[1:] == (n,):
             return predict(X, self.theta)
         if is_dask(X):
             self._check_width(X.shape)
             return predict(X[:, None] if X.ndim == 1 else X, self.theta)
+        if is_dask_frame(X):
+            return X.map_partitions(self.predict, meta=self.predict(X._meta))
+        if not is_sparse(X) and (row := as_one_row("X", X, self.feature_names, n)) is not None:
+            return predict(row, self.theta)[0]
         rows = as_rows(X, names=self.feature_names, flat=n == 1)
         self._check_width(rows.X.shape)
         return pass_predict(rows, self.theta, None)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any) -> Any:
         """The probability of y = 1."""
         loss: Any = BUILT_IN.get(self._loss_name)
         if not getattr(loss, "gives_probability", False):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arguments.arrays import named_floats, vector
+from ..arguments.labels import as_one_row
 from ..arguments.numbers import choose
 from ..arguments.sources import NO_TARGETS, as_source, for_fitting
 from ..arguments.sparse import is_sparse
@@ -81,7 +82,9 @@ class Scaler(Stored):
             raise TypeError(
                 f"{name} is sparse, and scaling would make it dense; fit scales sparse data as it reads it"
             )
-        array = named_floats(name, X, self._names)[0]
+        if (row := as_one_row(name, X, self._names, len(self.scale))) is not None:
+            return self._map(name, row, first, a, second, b)[0]
+        array = named_floats(name, X, self._names).array
         if not (array.shape[1:] == self.scale.shape or (array.ndim == 1 and len(self.scale) == 1)):
             raise ValueError(f"{name} must have shape (m, {len(self.scale)}); got {array.shape}")
         with np.errstate(all="ignore"):
@@ -89,7 +92,7 @@ class Scaler(Stored):
             return second(result, b, out=result)
 
     def transform(self, X: Any) -> Array:
-        """(X − shift) / scale, in float64. A dataframe's columns are matched by name."""
+        """(X − shift) / scale, in float64. Columns are matched by name, and a 1-D X is one row."""
         return self._map("X", X, np.subtract, self.shift, np.divide, self.scale)
 
     def inverse_transform(self, Z: Any) -> Array:

@@ -2,7 +2,7 @@
 
 | Format | Adds |
 |---|---|
-| 2 | A summary's `rounding` |
+| 2 | A summary's `rounding`, and an estimator's `_names` |
 """
 
 from typing import Any, ClassVar

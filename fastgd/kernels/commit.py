@@ -2,7 +2,9 @@
 
 import math
 
-from ..compiler import Input, Output, small_kernel
+import numpy as np
+
+from ..compiler import Buffer, Input, Output, jitable, small_kernel
 
 
 @small_kernel
@@ -30,3 +32,11 @@ def assign(target: Output, values: Input) -> None:
     """`target[:] = values`, which Numba takes seconds to compile for its error message."""
     for j in range(len(target)):
         target[j] = values[j]
+
+
+@jitable
+def copy_of(values: Input) -> Buffer:
+    """In float64."""
+    copy = np.empty(len(values))
+    assign(copy, values)
+    return copy

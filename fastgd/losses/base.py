@@ -81,8 +81,8 @@ class Loss(Formula):
         """A cautious guess at the mean curvature, where the cost is `cost`. None to have it measured."""
         return None
 
-    def damping_curvature(self, h: Array, y: Array) -> Array | None:
-        """A curvature at which steps are safe in flat regions. None for the typical one."""
+    def damped_curvature(self, h: Array, y: Array, damping: float) -> Array | None:
+        """`damping` times a curvature at which steps are safe in flat regions. None for the typical one."""
         return None
 
     def dual_gaps(self, step: NewtonStep) -> tuple[Array, Array]:

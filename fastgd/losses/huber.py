@@ -50,9 +50,9 @@ class Huber(NamedTuple):
     def typical_curvature(self, cost: float, baseline: float) -> float:
         return 1 / (1 + 2 * baseline / self.delta / self.delta)
 
-    def damping_curvature(self, h: Array, y: Array) -> Array:
-        """That of the parabola which touches the loss from above, as in reweighted least squares."""
-        return self.delta / np.maximum(np.abs(h - y), self.delta)
+    def damped_curvature(self, h: Array, y: Array, damping: float) -> Array:
+        """From the parabola that touches the loss from above, as in reweighted least squares."""
+        return damping * self.delta / np.maximum(np.abs(h - y), self.delta)
 
     def dual_gaps(self, step: NewtonStep) -> tuple[Array, Array]:
         """The conjugate is ½a² + a·y for |a| ≤ δ."""

@@ -210,4 +210,4 @@ def batch_step(
     J, slope = _evaluate(source, values, option("reduction", reduction), formula, l2, True)
     if math.isfinite(J) and descend(values, slope, step):
         return J
-    return failed(step, source, "theta", values)
+    return failed(step, False, source, "theta", values)

@@ -9,7 +9,7 @@ from ..arguments.arrays import result_dtype, updatable, updatable_or_new, vector
 from ..arguments.numbers import checked_eps, non_negative
 from ..compiler import Array, public_kernel
 from ..errors import refuse
-from ..kernels.commit import assign, storable
+from ..kernels.commit import assign, copy_of, storable
 from ..kernels.lms import run_filter
 from .passes import failed
 
@@ -69,14 +69,15 @@ def lms_filter(
     assign(samples[: n - 1], past)
     assign(samples[n - 1 :], heard)
     dtype = result_dtype(heard, weights)
-    output, error, updated = np.empty(m, dtype), np.empty(m, dtype), np.empty(n)
-    assign(updated, weights)
+    output, error, updated = np.empty(m, dtype), np.empty(m, dtype), copy_of(weights)
     finite = run_filter(samples, wanted, updated, step, floor, output, error)
     if finite and storable(weights, updated) and storable(past, samples[m:]):
         assign(weights, updated)
         assign(past, samples[m:])
     else:
-        nan: float = failed(step, None, "signal", heard, "desired", wanted, "taps", weights, "history", past)
+        nan: float = failed(
+            step, floor > 0, None, "signal", heard, "desired", wanted, "taps", weights, "history", past
+        )
         output.fill(nan)
         error.fill(nan)
     return output, error

@@ -105,16 +105,17 @@ def _pass_epoch(**arguments: Any) -> Any:
     return lambda rows, order, theta, loss, step: dense_epoch(rows.X, rows.targets, order, theta, loss, step)
 
 
-def failed(lr: float, source: Source | None, *named: Any) -> NoReturn:
+def failed(lr: float, normalized: bool, source: Source | None, *named: Any) -> NoReturn:
     """Says why an update was not finite. `named` alternates names and values."""
     if source is not None:
         source.check_finite()
     for name, values in zip(named[::2], named[1::2], strict=True):
         if values is not None:
             check_finite(name, np.atleast_1d(values), place="position")
-    raise DivergenceError(
-        f"the update overflowed with lr={lr:g}, and was not applied. Use a smaller lr, or scale the features"
-    )
+    cure = "Use a smaller lr, or scale the features"
+    if normalized and lr >= 2:
+        cure = "A normalised step is stable only for lr below 2, so use a smaller lr, such as 0.5"
+    raise DivergenceError(f"the update overflowed with lr={lr:g}, and was not applied. {cure}")
 
 
 @twin(failed)

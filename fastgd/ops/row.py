@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from ..arguments.arrays import check_theta, row, updatable
+from ..arguments.arrays import check_theta, may_overlap, row, updatable
 from ..arguments.numbers import checked_eps, non_negative, number
 from ..arguments.targets import check_y, checked_loss
 from ..compiler import Array, inline, public_kernel
 from ..errors import refuse
+from ..kernels.commit import copy_of
 from ..kernels.dense.row import predict_one, step_one
 from .passes import failed
 
@@ -92,9 +93,11 @@ def sgd_step(
     if -math.inf < share < 0:
         refuse("weight must be at least 0", "{}", share)
     check_y(formula, target, True)
-    h = step_one(
-        features, target, values, formula, step, non_negative("l2", l2), share, checked_eps(normalized, eps)
-    )
+    options = step, non_negative("l2", l2), share, checked_eps(normalized, eps)
+    if may_overlap(features, values):
+        h = step_one(copy_of(features), target, values, formula, *options)
+    else:
+        h = step_one(features, target, values, formula, *options)
     if math.isnan(h):
-        return failed(step, None, "x", features, "y", target, "weight", share, "theta", values)
+        return failed(step, normalized, None, "x", features, "y", target, "weight", share, "theta", values)
     return h

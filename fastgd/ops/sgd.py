@@ -12,7 +12,7 @@ from ..arguments.sources import as_source
 from ..arguments.targets import checked_loss
 from ..compiler import Array, embeddable, jitable, with_fast_path
 from ..kernels.buffers import padded
-from ..kernels.commit import assign, storable
+from ..kernels.commit import assign, copy_of, storable
 from ..kernels.sampling import CYCLIC, order_from
 from ..kernels.steps import Step
 from .passes import SMALL, failed, pass_epoch, sequential
@@ -117,13 +117,12 @@ def _epoch(
     rows = sequential(as_source(X, y, sample_weight, formula, True))
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
-    l2_decay, updated = np.empty(padded(rows.n_features)), np.empty(len(values))
+    l2_decay, updated = np.empty(padded(rows.n_features)), copy_of(values)
     l2_decay.fill(1 - step_size * non_negative("l2", l2))
     step = Step(step_size, checked_batch_size(batch_size), l2_decay, None, None)
     visits = order_from(rows.n_rows, sampling, draw) if order is None else checked_order(order, rows.n_rows)
-    assign(updated, values)
     total = pass_epoch(rows, visits, updated, formula, step)
     if not (math.isfinite(total) and storable(values, updated)):
-        return failed(step_size, rows, "theta", values)
+        return failed(step_size, False, rows, "theta", values)
     assign(values, updated)
     return total / len(visits)

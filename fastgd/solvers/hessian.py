@@ -102,14 +102,25 @@ class Hessian:
         )
         return self._with_intercept(slope, coef - point.x[1:])
 
+    def residual(self, point: Point) -> Array:
+        """The subgradient of J of least norm, once the gradient has lost its rounding."""
+        problem = self._problem
+        if problem.penalty.smooth or not self.singular:
+            return problem.steepest(point)
+        slope, free = problem.smooth_slope(point), 1 + self._free
+        cleaned = self._in_range(self._reduced(slope)) / self._unit
+        slope[free] = (
+            problem.penalty.least_subgradient(point.x[free], cleaned) + slope[0] * self._mean[self._free]
+        )
+        return slope
+
     def gap(self, point: Point) -> float:
         """How far the quadratic model is above its minimum. With `l1` or `positive`, a bound."""
-        slope = self._problem.steepest(point)
+        slope = self.residual(point)
         reduced = self._reduced(slope)
         gap = 0.5 * (slope[0] ** 2 / self._weight + np.square(reduced @ self._basis).sum())
         if self.singular and not self._problem.penalty.smooth:
             # Along dependent columns the penalty may still fall, in a straight line. How far is an estimate.
-            smooth = self._reduced(self._problem.smooth_slope(point))
             reach = np.linalg.norm(point.x[1:][self._free] / self._unit) + np.sqrt(abs(point.cost))
-            gap += 4 * np.linalg.norm(reduced - (smooth - self._in_range(smooth))) * reach
+            gap += 4 * np.linalg.norm(reduced) * reach
         return float(gap)

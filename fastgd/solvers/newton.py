@@ -34,8 +34,8 @@ def _damped_curvature(problem: Problem, damping: float) -> Callable[[Array, Arra
         curvature = curvatures(loss, h, y)
         if not damping:
             return curvature
-        safe = loss.damping_curvature(h, y)
-        return np.fmax(curvature, damping * (typical if safe is None else safe))
+        least = loss.damped_curvature(h, y, damping)
+        return np.fmax(curvature, damping * typical if least is None else least)
 
     return at
 
@@ -69,7 +69,7 @@ def _proven_gap(problem: Problem, point: Point, step: Array, predicted: float, d
         seen = at_step(rows)
         gaps, overshoots = loss.dual_gaps(seen)
         beyond_model = rows.total(gaps - 0.5 * seen.curvature * seen.move * seen.move)
-        return beyond_model, float(overshoots.max(where=rows.weighted(np.ones(rows.n_rows)) > 0, initial=1))
+        return beyond_model, float(overshoots.max(where=rows.counted, initial=1))
 
     excess, overshoot = problem.rows.reduce(measure, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
     # Slopes that overshoot are scaled back, which costs the bound that share of J.
@@ -81,7 +81,7 @@ def _lower_bound(
     problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float
 ) -> tuple[float, Point]:
     """A bound on the gap at `point`, and the best point that was met on the way to it."""
-    step, loss = hessian.solve(problem.steepest(point)), problem.loss
+    step, loss = hessian.solve(hessian.residual(point)), problem.loss
     hidden = hessian.hides_directions
     gap = math.inf if hidden else _proven_gap(problem, point, step, hessian.gap(point), damping)
     if gap < math.inf or not loss.can_saturate:
@@ -135,7 +135,9 @@ def newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance
             gap, point = _lower_bound(problem, point, hessian, damping, wanted)
         if gap > wanted:
             gap = min(gap, dual_gap(problem, before, wanted, problem.measure))
-        lowest, t = max(lowest, before.cost - gap), 1.0
+        if gap < problem.trivial_gap(before):
+            lowest = max(lowest, before.cost - gap)
+        t = 1.0
         if point is before:
             point, t = line_search(problem, point, hessian.step(point)) or (point, 0.0)
             if loss.can_saturate and t == 1 and problem.penalty.smooth:

@@ -8,6 +8,7 @@ import numpy as np
 from ..compiler import Array
 from .sgd import SNAPSHOTS, Epochs
 
+OVERSHOOT = 10  # times the step that is safe for every row
 STEADY_VISITS = 1000  # for each coefficient, before the automatic step has shrunk by √2
 
 
@@ -20,10 +21,27 @@ class Online(NamedTuple):
     steepest_row: float = 0.0
 
 
+def _overshoot(epochs: Epochs, lr: float, cost: float) -> str | None:
+    """A loss with a bounded slope never diverges. Too large a step just leaves a bad model."""
+    problem = epochs.descent.problem
+    if cost - problem.baseline <= problem.cost_size or lr <= OVERSHOOT * (safe := epochs.safe_step()):
+        return None
+    if cost <= 2 * abs(problem.measure(np.zeros(problem.n + 1), False).cost):
+        return None
+    return (
+        f"the model's cost on this chunk is {cost:.3g}, where a constant gets {problem.baseline:.3g}: "
+        f"lr={lr:g} is {lr / safe:.0f} times too large for some rows. Scaling magnifies the steps on rare "
+        "features, so use scaling=None for them, or lr=None, or a smaller lr"
+    )
+
+
 def online_pass(
     state: Online, epochs: Epochs, old_scale: Array, old_mean: Array, n_rows: int, lr: float | None
-) -> Online:
-    """The problem of `epochs` has the chunk as its source, and the summary of all rows so far."""
+) -> tuple[Online, str | None]:
+    """The new state, and a warning if one is due.
+
+    The problem of `epochs` has the chunk as its source, and the summary of all rows so far.
+    """
     descent = epochs.descent
     problem, visits = descent.problem, state.visits + n_rows
 
@@ -37,12 +55,15 @@ def online_pass(
     x = resumed(state.iterate)
     if lr is not None:
         last = epochs.run(x, lr)[0]
-        descent.check(problem.measure(last, False).cost, problem.measure(x, False).cost, lr, epochs.safe_step)
-        return Online(problem.to_raw(last), problem.to_raw(last), visits)
+        before, after = (problem.measure(at, False).cost for at in (x, last))
+        descent.check(after, before, lr, epochs.safe_step)
+        return Online(problem.to_raw(last), problem.to_raw(last), visits), _overshoot(
+            epochs, lr, max(before, after)
+        )
     steepest = max(1 / epochs.safe_step(), state.steepest_row * state.visits / visits)
     last, average = epochs.run(
         x, 1 / steepest / math.sqrt(1 + state.visits / STEADY_VISITS / len(x)), SNAPSHOTS
     )
     earlier = (state.visits / visits) ** 3  # the average forgets its poor start
     average = earlier * resumed(state.average) + (1 - earlier) * average
-    return Online(problem.to_raw(last), problem.to_raw(average), visits, steepest)
+    return Online(problem.to_raw(last), problem.to_raw(average), visits, steepest), None

@@ -24,7 +24,7 @@ MARGIN = 10  # how many times as far it is left
 
 def _sample(rows: Rows) -> Array:
     """Some targets, over the weight that each stands for."""
-    counted = np.flatnonzero(rows.weights) if len(rows.weights) else np.arange(rows.n_rows)
+    counted = np.flatnonzero(rows.counted)
     chosen = counted[:: 1 + len(counted) // SAMPLE]
     weights = rows.weights[chosen] if len(rows.weights) else np.ones(len(chosen))
     return np.array([rows.y[chosen], weights * len(counted) / max(len(chosen), 1)])

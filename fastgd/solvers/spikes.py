@@ -29,9 +29,7 @@ class Spikes(NamedTuple):
         sizes = np.ones(rows.n_rows)
         for distances, row, column in rows.distances(self.anchor):
             np.maximum.at(sizes, np.broadcast_to(row, distances.shape), distances / self.scale[column])
-        return rows.with_targets(
-            weights=(rows.weighted(np.ones(rows.n_rows)) > 0) * np.minimum(sizes, 1e140) ** -2.0
-        )
+        return rows.with_targets(weights=rows.counted * np.minimum(sizes, 1e140) ** -2.0)
 
 
 def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
@@ -41,7 +39,7 @@ def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
 
     def count(rows: Rows) -> Array:
         """For each column, its drowned entries and the sum of their logarithms. Last, the light rows."""
-        totals, counted = np.zeros((2, n + 1)), rows.weighted(np.ones(rows.n_rows)) > 0
+        totals, counted = np.zeros((2, n + 1)), rows.counted
         for distances, row, column in rows.distances(anchor):
             if (drowned := (distances < near[column]) & (distances > 0)).any():
                 drowned &= counted[row]

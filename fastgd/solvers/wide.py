@@ -28,11 +28,18 @@ def _decrement(problem: Problem, point: Point) -> float:
     return float((slope * slope / problem.mean_squares[problem.free]).sum()) / (2 * curvature)
 
 
+def _noise(problem: Problem, point: Point) -> float:
+    """The decrement that rounding alone would cause: that of the gradient, and that of the columns."""
+    summary, free = problem.summary, problem.free
+    blur = (np.append(0.0, summary.rounding) * problem.raw_sizes)[free] ** 2 / problem.mean_squares[free]
+    return GRADIENT_NOISE * problem.cost_size + float(blur.max(initial=0)) * abs(point.cost) / summary.n_rows
+
+
 def _gap(problem: Problem, point: Point, wanted: float) -> float:
     """`dual_gap`, or the estimate where there is no penalty to give one."""
     if problem.penalty.l1 or problem.penalty.l2:
         return dual_gap(problem, point, wanted, problem.measure)
-    decrement = max(_decrement(problem, point) - GRADIENT_NOISE * problem.cost_size, 0.0)
+    decrement = max(_decrement(problem, point) - _noise(problem, point), 0.0)
     return min(problem.trivial_gap(point), ASSUMED_CONDITION * decrement)
 
 

@@ -102,3 +102,12 @@ def test_the_stamp_covers_every_file_with_compiled_code():
     }
     assert "kernels" in places
     assert places <= set(COMPILED)
+
+
+def test_import_from_a_zip(tmp_path, install):
+    archive = shutil.make_archive(str(tmp_path / "package"), "zip", tmp_path, install.name)
+    code = "import fastgd; print('.zip' in fastgd.__file__, fastgd.predict_row([2], [3]), fastgd.__version__)"
+    env = {"PYTHONPATH": archive, "NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    assert (
+        run_python(code, cwd=install / "ops", PYTHONSAFEPATH="1", **env) == f"True 6.0 {fastgd.__version__}"
+    )

@@ -1,10 +1,12 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from distributed import Client, LocalCluster
 
@@ -96,3 +98,41 @@ def test_a_worker_killed_in_mid_fit(rng, cluster):
         close(fit(A, b, callback=kill, **options).theta, fit(X, y, **options).theta)
     cluster.wait_for_workers(2, timeout=60)
     assert min(before.values()) not in cluster.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+@pytest.mark.parametrize("step", ["sort", "merge", "shuffle", "parquet"])
+def test_a_dataframe_is_evaluated_as_one(rng, cluster, tmp_path, scheduler, step):
+    X, y = regression(rng, 600, 3)
+    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=rng.random(600), key=rng.permutation(600))
+    frame = dd.from_pandas(table, npartitions=6)
+    with cluster.as_current() if scheduler == "cluster" else dask.config.set(scheduler="threads"):
+        if step == "parquet":
+            frame.to_parquet(tmp_path)
+        frame = {
+            "sort": lambda: frame.sort_values("a"),
+            "merge": lambda: frame[["key", "a", "b", "c"]].merge(frame[["key", "y", "w"]], on="key"),
+            "shuffle": lambda: frame.shuffle("key"),
+            "parquet": lambda: dd.read_parquet(tmp_path),
+        }[step]().drop(columns="key")
+        for loss in ("squared", fastgd.Huber(1.0))[: 1 + (step == "sort")]:
+            model = fit(frame, "y", sample_weight="w", loss=loss)
+            close(model.theta, fit(X, y, sample_weight=table.w, loss=loss).theta, 1e-8)
+        assert model.feature_names == ("a", "b", "c")
+        close(np.sort(model.predict(frame).compute()), np.sort(model.predict(X)))
+
+
+def test_dataframe_refusals_lead_to_column_names(rng):
+    frame = dd.from_pandas(
+        pd.DataFrame({"a": [1.0, 2, np.nan], "y": [1, 2, 4], "note": list("abc")}), npartitions=2
+    )
+    for call, error, message in [
+        (lambda: fit(frame[["a"]], frame.y), TypeError, r'fit\(frame, "y"\)'),
+        (lambda: fit(frame, "y"), TypeError, "column 'note' has type"),
+        (lambda: fit(frame[["a", "y"]], "y"), ValueError, "block 1: X column 'a' has NaN"),
+        (lambda: fit(frame[["a", "y"]], "y", solver="sgd"), TypeError, "does not take Dask"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    X, y = regression(rng)
+    close(fit(da.from_array(X, 100), pl.Series(y)).theta, fit(X, y).theta)

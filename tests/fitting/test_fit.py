@@ -333,3 +333,25 @@ def test_bad_options_are_named(options, error, message):
 def test_solvers_check_their_options(make):
     with pytest.raises(ValueError, match="must be"):
         make()
+
+
+def test_errors_name_the_cure(rng):
+    windows = np.lib.stride_tricks.sliding_window_view
+    signal = rng.normal(size=20_000)
+    for call, error, message in [
+        (lambda: fit(LINE, LINE, lr=0.01), TypeError, r"solver=fastgd.Batch\(lr="),
+        (lambda: fit([1, 2, 3], [0, 1, 2], loss="logistic"), ValueError, "GDClassifier"),
+        (lambda: fit(np.eye(3), [0, 1, 2], theta0=np.ones(3)), ValueError, "the intercept and then"),
+        (
+            lambda: fastgd.lms_filter(signal, signal, np.zeros(1), 2.1, normalized=True, eps=1e-9),
+            DivergenceError,
+            "below 2",
+        ),
+        (
+            lambda: fastgd.fit_many(windows(np.ones((9, 2)), 5, axis=0), windows(np.ones(9), 5)),
+            ValueError,
+            r"transpose\(0, 2, 1\)",
+        ),
+    ]:
+        with pytest.raises(error, match=message):
+            call()

@@ -66,7 +66,7 @@ def test_predict_checks_its_input(rng):
     for call, message in [
         (lambda: model.predict(X[:, :4]), r"shape \(m, 5\)"),
         (lambda: model.predict(np.ones((2, 6))), r"shape \(m, 5\)"),
-        (lambda: model.predict(X[0]), r"X\[None, :\]"),
+        (lambda: model.predict(X[0, :4]), r"\(5,\) for one row"),
         (lambda: model.predict_proba(X), "logistic"),
     ]:
         with pytest.raises(ValueError, match=message):

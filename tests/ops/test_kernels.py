@@ -3,6 +3,7 @@
 import inspect
 import itertools
 
+import numba
 import numpy as np
 import pytest
 import scipy.signal
@@ -235,3 +236,20 @@ def test_a_stream_in_blocks_gives_the_result_of_one_call(rng, size):
     np.testing.assert_array_equal(np.concatenate(found), expected)
     np.testing.assert_array_equal(taps, whole)
     close(taps, [0.5, -0.3, 0.1])
+
+
+def test_arguments_that_overlap_give_the_references_result(rng):
+    def overlapping(library):
+        def calls(X, theta):
+            library.sgd_step(theta[1:], 1.0, theta, 0.1)
+            library.sgd_step(theta[:-1], 1.0, theta, 0.1)
+            library.sgd_step(theta[::-1], 1.0, theta, 0.1)
+            library.predict(X, theta, out=X[::-1, 0])
+            return np.append(theta, X)
+
+        return calls
+
+    X, _, _, theta = random_problem(rng, 700, 11)
+    expected = overlapping(reference)(X.copy(), theta.copy())
+    for calls in (overlapping(fastgd), numba.njit(overlapping(fastgd))):
+        close(calls(X.copy(), theta.copy()), expected)

@@ -1,7 +1,5 @@
 """`converged=True` means J − J* ≤ tol·J₀, and is cheap to have on ordinary data."""
 
-import warnings
-
 import numpy as np
 import pytest
 import scipy.optimize
@@ -12,29 +10,14 @@ from sklearn import datasets, linear_model
 
 import fastgd
 from examples.flights import load_flights
-from fastgd import SGD, ConvergenceWarning, Huber, fit
+from fastgd import SGD, Huber, fit
 from fastgd.data.source import Source
 
 from ..helpers import close, regression, targets
-from ..problems import draw
+from ..problems import DIRT, draw, draw_dirty
+from .attack import ROUTES, attack, keeps_promise
 
 seeds = st.integers(0, 2**32)
-
-
-def keeps_promise(case, tol, X=None, **options):
-    """Fails on a false promise or a silent failure. Returns whether the fit converged."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ConvergenceWarning)
-        model = fit(case.X if X is None else X, case.y, tol=tol, **case.options, **options)
-    assert len(caught) == (not model.converged)
-    assert np.isfinite(model.theta).all()
-    assert not case.positive or (model.coef >= 0).all()
-    if model.converged:
-        with np.errstate(all="ignore"):
-            gap, baseline = case.cost(model.intercept, model.coef) - case.lowest_cost(model), case.baseline()
-        blur = 1e-15 * (abs(model.intercept) + np.abs(case.X) @ np.abs(model.coef)).max()  # of h, in float64
-        assert gap <= (tol + 1e-14) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (baseline < 1e-14)
-    return model.converged
 
 
 @settings(max_examples=300)
@@ -70,6 +53,18 @@ def test_the_route_for_wide_data(seed):
 
 def test_auto_converges_on_nearly_all_awkward_problems():
     assert sum(keeps_promise(draw(seed), 1e-10) for seed in range(100)) >= 98
+
+
+@pytest.mark.parametrize("kind", DIRT)
+@pytest.mark.parametrize("route", ROUTES)
+def test_dirty_data(kind, route):
+    for seed in range(6):
+        attack(kind, route, seed)
+
+
+@pytest.mark.parametrize("kind", sorted(set(DIRT) - {"huge rows"}))
+def test_auto_converges_on_nearly_all_dirty_problems(kind):
+    assert sum(keeps_promise(draw_dirty(seed, kind), 1e-10) for seed in range(100, 130)) >= 27
 
 
 def ordinary(name):

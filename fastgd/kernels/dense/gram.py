@@ -123,6 +123,8 @@ def largest_row(X: Input, weights: Input, shift: Buffer, inverse_variance: Buffe
     """The largest w·(x0 + Σ inverse_variance·(x − shift)²), which limits a stochastic step."""
     zero, largest = simd.zeros(inverse_variance), 0.0
     for i in range(len(X)):
+        if len(weights) and not weights[i]:
+            continue
         squares = zero
         for j in range(0, X.shape[1], 8):
             z = simd.load(X, (i, j), zero, X.shape[1] - j) - simd.load(shift, j, zero)

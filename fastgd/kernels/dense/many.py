@@ -62,15 +62,15 @@ class Problems(NamedTuple):
 def solve_many(
     problems: Problems,
     l2: float,
-    noise_floors: tuple[float, float],
+    noise_floors: tuple[float, Buffer],
     theta: Output,
     costs: Output,
     finite: Output,
 ) -> None:
     """A column gets no coefficient if what is left of it is noise.
 
-    That is the first of `noise_floors` times the spread, plus the second times the size, of the
-    columns that explain it.
+    That is, of the columns that explain it, the first of `noise_floors` times their spread, plus
+    their entries in the second times their size.
     """
     (X, y, weights, rows, starts, stops), (floor, rounding) = problems, noise_floors
     n, weighted, intercept = X.shape[2], weights.shape[1] > 0, theta.shape[1] > X.shape[2]
@@ -121,7 +121,9 @@ def solve_many(
                     if spread < UNDERFLOW:
                         for k in range(length):
                             sound &= columns[a, k] == 0
-                    doubt = noise[a] = floor**2 * spread + (rounding * origin[a]) ** 2 * weight_sum
+                    doubt = noise[a] = floor**2 * spread + rounding[a - 1] ** 2 * (
+                        origin[a] ** 2 * weight_sum + spread
+                    )
                     _regress(multiples, a, fitted)
                     for k in range(1, a):
                         doubt += fitted[k] ** 2 * noise[k]

@@ -1,0 +1,68 @@
+"""What the labels of a table's rows and columns say, before its numbers are read."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from ..data.source import Names
+from ..errors import warn
+from .arrays import floats
+
+
+def is_pandas(values: Any, *classes: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, tuple(getattr(pandas, name) for name in classes))
+
+
+def check_indexes(**arguments: Any) -> None:
+    """Rows are paired by position. This warns if pandas would have paired them otherwise."""
+    indexed = [
+        (name, values.index) for name, values in arguments.items() if is_pandas(values, "DataFrame", "Series")
+    ]
+    for name, index in indexed[1:]:
+        first_name, first = indexed[0]
+        if (
+            len(index) == len(first)
+            and not first.equals(index)
+            and first.isin(index).all()
+            and index.isin(first).all()
+        ):
+            warn(
+                f"{first_name} and {name} have the same index labels in another order, and their rows are "
+                f"paired by position. To pair them by label, pass {name}.loc[{first_name}.index]",
+                UserWarning,
+            )
+
+
+def by_name(X: Any, **roles: Any) -> tuple[Any, ...]:
+    """X and the roles' values. A role that is a string takes that column out of the table X."""
+    if not any(isinstance(value, str) for value in roles.values()):
+        return X, *roles.values()
+    from . import tables
+
+    features, values = tables.take_columns(X, roles)
+    return features, *values
+
+
+def as_one_row(name: str, X: Any, names: Names, n: int) -> Any:
+    """X as a matrix of one row, if it is 1-D and cannot be a column of n features. Otherwise None."""
+    shape = getattr(X, "shape", None)
+    if shape is None:
+        shape = (
+            (len(X),)
+            if type(X).__module__.startswith("pyarrow")
+            else np.shape(X[:1])
+            if isinstance(X, list | tuple)
+            else ()
+        )
+    if n == 1 or len(shape) != 1:
+        return None
+    if names and is_pandas(X, "Series"):
+        from . import tables
+
+        X = tables.named_row(name, X, names)
+    row = floats(name, X)
+    if row.shape != (n,):
+        raise ValueError(f"{name} must have shape (m, {n}), or ({n},) for one row; got {row.shape}")
+    return row[None, :]

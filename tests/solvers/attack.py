@@ -1,0 +1,109 @@
+"""Tries to get a false `converged`. `python -m tests.solvers.attack N` runs N seeds of everything."""
+
+import collections
+import concurrent.futures
+import itertools
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from fastgd import SGD, Chunks, ConvergenceWarning, fit
+from fastgd.data.source import Source
+
+from ..problems import DIRT, draw, draw_dirty
+
+
+def gap_and_allowance(case, model, tol):
+    X = np.where(case.shares[:, None] > 0, case.X, 0).astype(float)
+    real = type(case)(**vars(case) | {"X": X}).rows(case.shares > 0)
+    with np.errstate(all="ignore"):
+        gap, baseline = real.cost(model.intercept, model.coef) - case.lowest_cost(model), real.baseline()
+        blur = 1e-15 * (abs(model.intercept) + np.abs(X) @ np.abs(model.coef)).max()  # of h, in float64
+    return gap, (tol + case.slack + 1e-14) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (
+        baseline < 1e-14
+    )
+
+
+def checked_fit(case, tol, X=None, **options):
+    """Fails on a false promise or a silent failure."""
+    data, options = (case.X if X is None else X, case.y), case.options | options
+    if isinstance(X, Chunks):
+        data, options["sample_weight"] = (X,), None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ConvergenceWarning)
+        model = fit(*data, tol=tol, **options)
+    assert len(caught) == (not model.converged)
+    assert np.isfinite(model.theta).all()
+    assert not case.positive or (model.coef >= 0).all()
+    if model.converged:
+        gap, allowance = gap_and_allowance(case, model, tol)
+        assert gap <= allowance, "a false promise"
+    return model
+
+
+def keeps_promise(case, tol, X=None, **options):
+    return checked_fit(case, tol, X, **options).converged
+
+
+def _chunks(case):
+    parts = [a for a in (case.X, case.y, case.w) if a is not None]
+    return Chunks(
+        lambda: [tuple(a[rows] for a in parts) for rows in (slice(2), slice(2, 30), slice(30, None))]
+    )
+
+
+def _sparse(case):
+    return scipy.sparse.csr_array(case.X)
+
+
+# How the data is held, the tolerances to take in turn, and the options.
+ROUTES = {
+    "auto": (lambda case: case.X, [1e-10, 1e-3, 0.05], {}),
+    "sparse": (_sparse, [1e-10, 1e-4], {}),
+    "chunks": (_chunks, [1e-10, 1e-4], {}),
+    "wide": (lambda case: case.X, [1e-10, 1e-4, 0.01], {"max_iter": 100}),
+    "wide sparse": (_sparse, [1e-4, 1e-10], {"max_iter": 100}),
+    "batch": (lambda case: case.X, [1e-6, 1e-2], {"solver": "batch", "max_iter": 300}),
+    "sparse batch": (_sparse, [1e-2, 1e-6], {"solver": "batch", "max_iter": 100}),
+    "sgd": (lambda case: case.X, [1e-3, 0.05], {"solver": SGD(rng=0), "max_iter": 40}),
+    "chunked sgd": (_chunks, [0.05, 1e-3], {"solver": SGD(rng=0), "max_iter": 15}),
+}
+
+
+def attack(kind, route, seed):
+    """Returns "converged", or for a fit that warned, whether that was "needless" or "needed"."""
+    hold, tolerances, options = ROUTES[route]
+    smooth, tol = "sgd" in route, tolerances[seed % len(tolerances)]
+    case = draw(seed, smooth) if kind == "clean" else draw_dirty(seed, kind, smooth)
+    with pytest.MonkeyPatch.context() as patch:
+        if "wide" in route:
+            patch.setattr(Source, "max_narrow", 0)
+            patch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)
+        model = checked_fit(case, tol, hold(case), **options)
+    if model.converged:
+        return "converged"
+    gap, allowance = gap_and_allowance(case, model, tol)
+    return "needless" if gap <= allowance else "needed"
+
+
+def _outcome(job):
+    try:
+        return attack(*job)
+    except Exception as error:
+        print(job, repr(error)[:150])
+        return "FALSE" if "false promise" in str(error) else "ERROR"
+
+
+if __name__ == "__main__":
+    jobs = list(itertools.product(["clean", *DIRT], sys.argv[2:] or ROUTES, range(int(sys.argv[1]))))
+    with concurrent.futures.ProcessPoolExecutor() as pool:
+        outcomes = list(pool.map(_outcome, jobs, chunksize=20))
+    for axis in (0, 1):
+        counts = collections.defaultdict(collections.Counter)
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            counts[job[axis]][outcome] += 1
+        print(*(f"{name:26}{dict(sorted(count.items()))}" for name, count in counts.items()), "", sep="\n")
+    print(len(jobs), dict(collections.Counter(outcomes)))
