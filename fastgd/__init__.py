@@ -1,6 +1,7 @@
 """Gradient descent for linear models at the speed of memory."""
 
 from . import reference
+from .arguments.optimizers import optimizer_state
 from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
 from .fitting.chunks import Chunks
@@ -10,15 +11,22 @@ from .fitting.moments import Moments
 from .fitting.options import SGD, Batch
 from .fitting.results import Fit, Fits
 from .fitting.scaler import Scaler, fit_scaler
+from .kernels.sparse.row import SparseRow
+from .kernels.sparse.rows import CSR
 from .losses import Huber, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
+from .optimizers import FTRL, AdaGrad, Adam, Momentum, custom_optimizer
 
 __version__ = "0.1.0"
 __all__ = [
+    "CSR",
+    "FTRL",
     "SGD",
+    "AdaGrad",
+    "Adam",
     "Batch",
     "Chunks",
     "ConvergenceWarning",
@@ -27,11 +35,14 @@ __all__ = [
     "Fits",
     "Huber",
     "Moments",
+    "Momentum",
     "Scaler",
+    "SparseRow",
     "batch_step",
     "cost",
     "cost_and_gradient",
     "custom_loss",
+    "custom_optimizer",
     "draw_order",
     "fit",
     "fit_many",
@@ -39,6 +50,7 @@ __all__ = [
     "get_num_threads",
     "gradient",
     "lms_filter",
+    "optimizer_state",
     "predict",
     "predict_row",
     "reference",

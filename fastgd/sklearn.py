@@ -25,8 +25,8 @@ from .arguments import tables
 from .arguments.arrays import check_unmasked
 from .arguments.labels import check_indexes, is_pandas
 from .arguments.numbers import choose, flag
-from .arguments.sources import as_chunk, as_rows
-from .arguments.targets import checked_loss, checked_targets
+from .arguments.sources import as_chunk, as_rows, with_checked_targets
+from .arguments.targets import checked_loss
 from .compiler import Array
 from .data.rows import Rows
 from .fitting import partial
@@ -68,6 +68,7 @@ class _GD(Stored, BaseEstimator):
     tol: float | None = None
     fit_intercept: bool = True
     random_state: Any = None
+    optimizer: Any = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -75,6 +76,7 @@ class _GD(Stored, BaseEstimator):
         return tags
 
     def _migrated(self, state: State, version: int) -> State:
+        state = {"optimizer": None} | state
         if "_states" not in state:
             return state
         return (
@@ -99,10 +101,14 @@ class _GD(Stored, BaseEstimator):
             rng = np.random.default_rng([int(rng), visits] if visits else int(rng))
         elif not isinstance(rng, np.random.Generator):
             rng = check_random_state(rng).randint(2**31)
-        return SGD(self.lr, self.batch_size, self.sampling, rng)
+        return SGD(self.lr, self.batch_size, self.sampling, rng, self.optimizer)
 
     def _solver(self) -> str | Batch | SGD:
-        makers = {"auto": lambda: "auto", "batch": lambda: Batch(self.lr), "sgd": self._sgd}
+        makers = {
+            "auto": lambda: "auto",
+            "batch": lambda: Batch(self.lr, optimizer=self.optimizer),
+            "sgd": self._sgd,
+        }
         return choose("solver", self.solver, makers)()
 
     def _settings(self, solver: str | Batch | SGD) -> Settings:
@@ -111,7 +117,7 @@ class _GD(Stored, BaseEstimator):
         )
 
     def _exact(self) -> bool:
-        return self.solver == "auto" and self.loss == "squared"
+        return self.solver == "auto" and self.loss == "squared" and self.optimizer is None
 
     def _has_partial_fit(self) -> bool:
         if not self._exact() and (self.l1 or self.positive):
@@ -161,9 +167,11 @@ class _GD(Stored, BaseEstimator):
         return partial.state_after_fit(prepared.summary, theta, self._exact()), model.n_iter, warning
 
     def _fit(self, features: Rows, targets: list[Array], weights: Any) -> Self:
+        if self.solver == "auto" and self.optimizer is not None:
+            raise ValueError('fit with an optimizer needs solver="sgd" or "batch"')
         loss, results = self._loss(), []
         for y in targets:
-            rows = features.changed(targets=checked_targets(features.X, y, weights, loss, False))
+            rows = with_checked_targets(features, y, weights, loss)
             settings = self._settings(self._solver())
             results.append(self._solve(survey(rows, loss, settings), settings))
         return self._keep(results)
@@ -172,7 +180,7 @@ class _GD(Stored, BaseEstimator):
         loss, results = self._loss(), []
         self._solver()
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
-            rows = as_chunk(features.changed(targets=checked_targets(features.X, y, weights, loss, False)))
+            rows = as_chunk(with_checked_targets(features, y, weights, loss))
             if rows is None:
                 return self
             if self._exact():
@@ -222,7 +230,7 @@ class GDRegressor(RegressorMixin, _GD):
     delta : float
         For "huber".
     solver : {"auto", "batch", "sgd"}
-    lr, batch_size, sampling, random_state
+    lr, batch_size, sampling, random_state, optimizer
         As in `fastgd.Batch` and `fastgd.SGD`, for the solver that uses them.
     l1, l2, positive, scaling, max_iter, tol, fit_intercept
         As in `fastgd.fit`.
@@ -269,7 +277,8 @@ class GDClassifier(ClassifierMixin, _GD):
     ----------
     loss : "logistic" or loss object
         A loss object gets y as 0 or 1, and an h above 0 means 1.
-    solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept
+    solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept,
+    optimizer
         As in `GDRegressor`.
 
     Attributes

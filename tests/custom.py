@@ -1,4 +1,4 @@
-"""Losses of a user's own, in an importable module."""
+"""Losses and optimizers of a user's own, in an importable module."""
 
 import math
 from typing import NamedTuple
@@ -34,3 +34,20 @@ class Counts(NamedTuple):
 
     def curvature(self, h, y):
         return math.exp(min(h, 700.0))
+
+
+@fastgd.custom_optimizer(slots=1)
+class RMSProp(NamedTuple):
+    decay: float = 0.99
+
+    def update(self, theta, g, slots, lr, t):
+        s = self.decay * slots[0] + (1 - self.decay) * g * g
+        return theta - lr * g / (math.sqrt(s) + 1e-8), (s,)
+
+
+@fastgd.custom_optimizer(slots=0)
+class Clipped(NamedTuple):
+    def update(self, theta, g, slots, lr, t):
+        if abs(g) > 0.5:
+            g = math.copysign(0.5, g)
+        return theta - lr * g / math.sqrt(t), ()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fastgd import Huber
+from fastgd import CSR, Huber, SparseRow
 
 ROOT = Path(__file__).parent.parent
 LOSSES = ["squared", Huber(0.5), "logistic"]
@@ -46,6 +46,19 @@ LAYOUTS = {
 
 def strided(values):
     return _within(values, 3 * len(values), np.s_[::3])
+
+
+def messy_csr(X, repeats=True):
+    """With a stored 0, and with `repeats` each entry in two halves, out of order."""
+    rows = [np.flatnonzero((x != 0) | (np.arange(len(x)) == 1)) for x in X]
+    rows = [np.r_[at, at[::-1]] for at in rows] if repeats else rows
+    data = np.concatenate([x[at] for x, at in zip(X, rows, strict=True)]) / (1 + repeats)
+    return CSR(data, np.concatenate(rows), np.cumsum([0, *map(len, rows)]), X.shape[1])
+
+
+def sparse_row(X, i):
+    entries = slice(X.indptr[i], X.indptr[i + 1])
+    return SparseRow(X.data[entries], X.indices[entries], X.n_features)
 
 
 def random_problem(rng, m, n, dtype=np.float64, intercept=True):

@@ -154,14 +154,14 @@ def _in_precision(dtype: Any, values: Any) -> Any:
     return lambda dtype, values: values.astype(np.float64)
 
 
-def result_dtype(a: Any, b: Any) -> Any:
-    """float32 if both arrays are, and else float64."""
-    return FLOAT32 if b.dtype == FLOAT32 and a.dtype == FLOAT32 else FLOAT64
+def result_dtype(dtype: Any, values: Array) -> Any:
+    """float32 if both are, and else float64."""
+    return FLOAT32 if values.dtype == FLOAT32 and dtype == FLOAT32 else FLOAT64
 
 
 @twin(result_dtype)
-def _result_dtype(a: Any, b: Any) -> Any:
-    return constant(FLOAT32 if a.dtype == b.dtype == types.float32 else FLOAT64)
+def _result_dtype(dtype: Any, values: Any) -> Any:
+    return constant(FLOAT32 if dtype.dtype == values.dtype == types.float32 else FLOAT64)
 
 
 def updatable(name: str, values: Any) -> Array:

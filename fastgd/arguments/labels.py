@@ -1,13 +1,21 @@
 """What the labels of a table's rows and columns say, before its numbers are read."""
 
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..data.source import Names
 from ..errors import warn
 from .arrays import floats
+
+
+class Features(NamedTuple):
+    """A narwhals frame, less the columns that were taken from it by name."""
+
+    frame: Any
+    taken: frozenset[str]
+    row_major: bool = False  # how to copy it
 
 
 def is_pandas(values: Any, *classes: str) -> bool:
@@ -17,6 +25,10 @@ def is_pandas(values: Any, *classes: str) -> bool:
 
 def check_indexes(**arguments: Any) -> None:
     """Rows are paired by position. This warns if pandas would have paired them otherwise."""
+    arguments = {
+        name: values.frame.to_native() if isinstance(values, Features) else values
+        for name, values in arguments.items()
+    }
     indexed = [
         (name, values.index) for name, values in arguments.items() if is_pandas(values, "DataFrame", "Series")
     ]
@@ -43,6 +55,17 @@ def by_name(X: Any, **roles: Any) -> tuple[Any, ...]:
 
     features, values = tables.take_columns(X, roles)
     return features, *values
+
+
+def by_rows(X: Any) -> Any:
+    """Marks a table, so that its one copy is row-major, which an epoch reads much faster."""
+    if isinstance(X, np.ndarray):
+        return X
+    from . import tables
+
+    frame = None if isinstance(X, Features) else tables.frame_or_none(X)
+    features = X if frame is None else Features(frame, frozenset())
+    return features._replace(row_major=True) if isinstance(features, Features) else X
 
 
 def as_one_row(name: str, X: Any, names: Names, n: int) -> Any:

@@ -12,8 +12,8 @@ from ..compiler.linking import in_python
 from ..errors import refuse
 from ..kernels.sampling import MAX_ROWS, ROW_NUMBER
 from ..kernels.scan import all_below
-from .arrays import plain_array
 from .numbers import describe, whole, wrong_type
+from .sparse import integers
 from .targets import refuse_outside
 
 
@@ -54,25 +54,9 @@ def _check_generator(rng: Any) -> Any:
     return constant(None)
 
 
-def _row_numbers(order: Any) -> Array:
-    numbers = plain_array("order", order)
-    if numbers.dtype.kind not in "iu" and numbers.size:
-        raise TypeError(f"order must hold integer row numbers; got {describe(numbers)}")
-    if numbers.ndim != 1:
-        raise ValueError(f"order must be 1-D; got shape {numbers.shape}")
-    return numbers.astype(np.int64, copy=False)
-
-
-@twin(_row_numbers)
-def _row_numbers_type(order: Any) -> Any:
-    if not (isinstance(order, types.Array) and isinstance(order.dtype, types.Integer) and order.ndim == 1):
-        raise wrong_type("order", "a 1-D array of integers", order)
-    return lambda order: order.astype(np.int64)
-
-
 @jitable
 def checked_order(order: Any, m: int) -> Array:
-    visits = _row_numbers(order)
+    visits = integers("order", order)
     if not len(visits):
         refuse("order is empty; it needs at least one row", "shape {}", visits.shape)
     if not all_below(visits, m):

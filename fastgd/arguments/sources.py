@@ -6,17 +6,18 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..compiler import twin
+from ..compiler import jitable, twin
 from ..data.dense import DenseRows
 from ..data.rows import Rows
 from ..data.source import NO_WEIGHTS, Names, Source
-from ..data.sparse import SparseRows
+from ..data.sparse import SparseMatrix, SparseRows
+from ..kernels.sparse.rows import CSR
 from ..kernels.sums import Targets
 from ..losses import LEAST_SQUARES, Loss
 from .arrays import check_real_array, check_shape, column, floats, named_floats, on_device
 from .labels import by_name, check_indexes
 from .numbers import wrong_type
-from .sparse import as_csr, is_sparse
+from .sparse import ALL_ROWS, as_csr, check_entries, is_sparse, is_type_of
 from .targets import checked_targets
 
 SomeSource = TypeVar("SomeSource", bound=Source)
@@ -30,6 +31,7 @@ class CompiledRows(NamedTuple):
     targets: Any
     n_rows: int
     n_features: int
+    dtype: Any
 
 
 def is_dask(X: Any) -> bool:
@@ -57,12 +59,18 @@ def as_rows(
     names: Names = None,
     strict: bool = False,
     flat: bool = True,
+    check: bool = True,
 ) -> Rows:
-    """Data on the host, which may have no rows. `flat` lets 1-D X be one feature."""
+    """Data on the host, which may have no rows. `flat` lets 1-D X be one feature.
+
+    Without `check`, the indices of sparse rows are left to `check_visited`.
+    """
     kind: type[Rows]
     matrix: Any
     if is_sparse(X):
-        kind, matrix, found, rounding = SparseRows, as_csr(X), None, None
+        kind, matrix, found, rounding = SparseRows, SparseMatrix(as_csr(X)), None, None
+        if check:
+            check_entries(matrix.csr, ALL_ROWS)
     else:
         kind, (array, found, rounding) = DenseRows, named_floats("X", X, names, strict)
         if not flat:
@@ -70,10 +78,15 @@ def as_rows(
         if array.ndim not in (1, 2):
             raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
         matrix = array[:, None] if array.ndim == 1 else array
+    rows = kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found, rounding)
     if y is NO_TARGETS:
-        return kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found, rounding)
+        return rows
     check_indexes(X=X, y=y, sample_weight=weights)
-    return kind(matrix, checked_targets(matrix, y, weights, loss, False), found, rounding)
+    return with_checked_targets(rows, y, weights, loss)
+
+
+def with_checked_targets(rows: Rows, y: Any, weights: Any, loss: Loss) -> Rows:
+    return rows.changed(targets=checked_targets(rows.dtype, rows.n_rows, y, weights, loss, False))
 
 
 def for_fitting(source: SomeSource) -> SomeSource:
@@ -135,7 +148,7 @@ def _dask_array_source(X: Any, y: Any, weights: Any, loss: Loss) -> Source:
     return array_source(X, y, weights, functools.partial(_load_block, loss))
 
 
-def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool) -> Source:
+def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool, check: bool = True) -> Source:
     """`updating` matters to the twin, where such a kernel returns NaN and does not raise."""
     if y is None:
         raise TypeError("y is missing; it must have one value for each row of X")
@@ -146,21 +159,50 @@ def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool) -> Sourc
             from .device import device_source
 
             return device_source(X, None if y is NO_TARGETS else y, weights, loss)
-    rows = as_rows(X, y, weights, loss)
+    rows = as_rows(X, y, weights, loss, check=check)
     check_shape(rows.n_rows, rows.n_features)
     return rows
 
 
+@jitable
+def _dense_rows(X: Any, check: bool) -> CompiledRows:
+    matrix, (m, n) = floats("X", X), X.shape
+    check_shape(m, n)
+    return CompiledRows(matrix, None, m, n, matrix.dtype)
+
+
+@jitable
+def _sparse_rows(X: CSR, check: bool) -> CompiledRows:
+    matrix = as_csr(X)
+    m, n = len(matrix.indptr) - 1, matrix.n_features
+    check_shape(m, max(n, 0))
+    if check:
+        check_entries(matrix, ALL_ROWS)
+    return CompiledRows(matrix, None, m, n, matrix.data.dtype)
+
+
+def _compiled_features(X: Any) -> Any:
+    """The compiled function that checks a matrix of this type."""
+    if is_type_of(X, CSR):
+        return _sparse_rows
+    check_real_array("X", X, 1, 2)
+    return _dense_rows if X.ndim == 2 else _one_feature
+
+
+@jitable
+def _one_feature(X: Any, check: bool) -> CompiledRows:
+    return _dense_rows(X[:, None], check)
+
+
 @twin(as_source)
 def _as_source(X: Any, **others: Any) -> Any:
-    check_real_array("X", X, 1, 2)
-    if X.ndim == 1:
-        return lambda X, y, weights, loss, updating: as_source(X[:, None], y, weights, loss, updating)
+    features = _compiled_features(X)
 
-    def compiled_rows(X: Any, y: Any, weights: Any, loss: Any, updating: bool) -> CompiledRows:
-        matrix, (m, n) = floats("X", X), X.shape
-        check_shape(m, n)
-        return CompiledRows(matrix, checked_targets(matrix, y, weights, loss, updating), m, n)
+    def compiled_rows(
+        X: Any, y: Any, weights: Any, loss: Any, updating: bool, check: bool = True
+    ) -> CompiledRows:
+        matrix, _, m, n, dtype = features(X, check)
+        return CompiledRows(matrix, checked_targets(dtype, m, y, weights, loss, updating), m, n, dtype)
 
     return compiled_rows
 
@@ -179,11 +221,5 @@ def features_only(X: Any) -> Any:
 def _features_only(X: Any) -> Any:
     if getattr(X, "ndim", None) == 1:
         raise wrong_type("X", "2-D: for one row use predict_row, and for one feature X[:, None]", X)
-    check_real_array("X", X, 2)
-
-    def compiled_rows(X: Any) -> CompiledRows:
-        m, n = X.shape
-        check_shape(m, n)
-        return CompiledRows(floats("X", X), None, m, n)
-
-    return compiled_rows
+    features = _compiled_features(X)
+    return lambda X: features(X, True)

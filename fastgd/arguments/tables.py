@@ -2,23 +2,20 @@
 
 import collections
 import contextlib
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals import dependencies
 
 from ..compiler import Array
+from ..data.dense import gather_rows
 from ..data.source import Names
 from ..data.summary import rounding_of
+from .labels import Features
 from .numbers import is_real
 
-
-class Features(NamedTuple):
-    """A table, less the columns that were taken from it by name."""
-
-    frame: Any
-    taken: frozenset[str]
+PANEL, RUN = 16, 4096  # the columns and rows that are transposed at once
 
 
 def _check_unique(name: str, columns: Any) -> None:
@@ -120,7 +117,7 @@ def read(name: str, values: Any, expected: Names, strict: bool) -> tuple[Any, Na
 
     Columns come in the order of `expected`. With `strict`, there may be no others.
     """
-    frame, taken = values if isinstance(values, Features) else (wrapped(name, values), ())
+    frame, taken, row_major = values if isinstance(values, Features) else (wrapped(name, values), (), False)
     if isinstance(frame, nw.Series):
         return _numbers(name, frame), None, None
     if not isinstance(frame, nw.DataFrame):
@@ -131,12 +128,33 @@ def read(name: str, values: Any, expected: Names, strict: bool) -> tuple[Any, Na
     roundings, native = column_roundings(frame, names), frame.to_native()
     whole = frame.implementation.is_pandas() and names == tuple(frame.columns)
     if whole and set(native.dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}):
-        return native.to_numpy(), names, roundings  # a view, if pandas holds the columns in one block
+        if not row_major:
+            return native.to_numpy(), names, roundings  # a view, if pandas holds the columns in one block
+        if np.may_share_memory((first := native.iloc[:1]).to_numpy(), first.iloc[:, 0].to_numpy()):
+            return _row_major(native.to_numpy()), names, roundings
     single = (roundings == rounding_of(np.dtype("f4"))).all()
-    array = np.empty((len(frame), len(names)), np.float32 if single else np.float64, order="F")
-    for j, column in enumerate(names):
-        array[:, j] = _numbers(f"{name} column {column!r}", frame.get_column(column))
+    array = np.empty(
+        (len(frame), len(names)), np.float32 if single else np.float64, "C" if row_major else "F"
+    )
+    width, height = (PANEL, RUN) if row_major else (1, max(len(array), 1))
+    for j in range(0, len(names), width):
+        panel = [
+            _numbers(f"{name} column {column!r}", frame.get_column(column)) for column in names[j : j + width]
+        ]
+        for i in range(0, len(array), height):
+            np.stack(
+                [numbers[i : i + height] for numbers in panel],
+                out=array[i : i + height, j : j + width].T,
+                casting="unsafe",
+            )
     return array, names, roundings
+
+
+def _row_major(view: Array) -> Array:
+    if view.flags.c_contiguous:
+        return view
+    gather_rows(view, np.arange(len(view), dtype=np.uint32), copy := np.empty(view.shape, view.dtype))
+    return copy
 
 
 def named_row(name: str, series: Any, expected: tuple[Any, ...]) -> list[Any]:

@@ -98,13 +98,13 @@ def _checked_weights(sample_weight: Any, m: int, nan_passes: bool) -> Array:
 
 
 @jitable
-def checked_targets(X: Any, y: Any, sample_weight: Any, loss: Loss, nan_passes: bool) -> Targets:
-    """With `nan_passes`, values that are not finite are left to the kernel."""
-    values = in_precision(X.dtype, column("y", y))
-    if len(values) != X.shape[0]:
-        refuse("y must have one value for each row of X", "{} values for {} rows", len(values), X.shape[0])
+def checked_targets(dtype: Any, m: int, y: Any, sample_weight: Any, loss: Loss, nan_passes: bool) -> Targets:
+    """For m rows of this dtype. With `nan_passes`, values that are not finite are left to the kernel."""
+    values = in_precision(dtype, column("y", y))
+    if len(values) != m:
+        refuse("y must have one value for each row of X", "{} values for {} rows", len(values), m)
     check_y(loss, values, nan_passes)
-    return Targets(values, _checked_weights(sample_weight, X.shape[0], nan_passes))
+    return Targets(values, _checked_weights(sample_weight, m, nan_passes))
 
 
 @inline

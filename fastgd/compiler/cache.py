@@ -23,7 +23,8 @@ from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
 PACKAGE = Path(__file__).parent.parent
-COMPILED = "arguments", "compiler", "errors.py", "kernels", "losses", "ops"  # all compiled code is here
+# All compiled code is in these.
+COMPILED = "arguments", "compiler", "errors.py", "kernels", "losses", "ops", "optimizers"
 CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 

@@ -26,7 +26,8 @@ from .linking import COPIED, through_pointer
 # what is listed here may reach it.
 DTYPES = frozenset(map(np.dtype, ("float64", "float32", "int64", "int32", "bool")))
 SCALARS = frozenset({float, int, np.float64, type(None)})
-STATIC = frozenset({"loss", "reduction"})  # options whose string or formula selects the code
+STATIC = frozenset({"loss", "optimizer", "reduction"})  # options whose string or formula selects the code
+Unpack = Callable[[Any], Any]
 
 
 def embeddable(function: Function) -> Function:
@@ -105,14 +106,22 @@ def _route(function: Callable[..., Any], count: int, *options: str) -> tuple[lis
     return arrays, with_static_options if static else for_strings()
 
 
+def _is_plain(parts: tuple[Any, ...]) -> bool:
+    for part in parts[:-1]:
+        if type(part) is not ndarray or part.dtype not in DTYPES:
+            return False
+    return type(parts[-1]) is int
+
+
 def with_fast_path(
-    max_size: int = sys.maxsize, failed: Callable[[Any], bool] | None = None
+    max_size: int = sys.maxsize, failed: Callable[[Any], bool] | None = None, sparse: Unpack | None = None
 ) -> Callable[[Function], Function]:
     """Sends a call from Python to the compiled function, if it has only plain arrays and numbers.
 
     Any other call runs the same lines in the interpreter. So does a call whose first argument has
     more than `max_size` numbers, for the sake of threads, and one that has raised or `failed`, which
-    the interpreter can explain.
+    the interpreter can explain. `sparse` may turn a first argument that is no array into a named
+    tuple of arrays and a width.
     """
 
     def wrap(function: Function) -> Function:
@@ -120,14 +129,22 @@ def with_fast_path(
 
         @functools.wraps(function)
         def call(*args: Any, **options: Any) -> Any:
-            if args and type(args[0]) is ndarray and args[0].size <= max_size:
+            first = args[0] if args else None
+            if type(first) is ndarray:
+                small = first.size <= max_size
+            else:
+                first = sparse(first) if sparse else None
+                small = first is not None and _is_plain(first) and 2 * len(first[0]) <= max_size
+            if small:
                 form = (len(args), tuple(options)) if options else len(args)
-                values = args + tuple(options.values()) if options else args
+                values = args if first is args[0] else (first, *args[1:])
+                if options:
+                    values += tuple(options.values())
                 try:
                     arrays, compiled = routes.get(form) or routes.setdefault(
                         form, _route(function, len(args), *options)
                     )
-                    for k in arrays:
+                    for k in arrays if type(first) is ndarray else arrays[1:]:
                         value = values[k]
                         if (
                             value.dtype not in DTYPES
@@ -148,13 +165,11 @@ def with_fast_path(
     return wrap
 
 
-def public_kernel(
-    max_size: int = sys.maxsize, failed: Callable[[Any], bool] | None = None, copied: bool = False
-) -> Callable[[Function], Function]:
+def public_kernel(*, copied: bool = False, **fast_path: Any) -> Callable[[Function], Function]:
     """`embeddable`, and `with_fast_path`. Callers inline a `copied` kernel, while it stays installed."""
 
     def wrap(function: Function) -> Function:
-        public = embeddable(with_fast_path(max_size, failed)(function))
+        public = embeddable(with_fast_path(**fast_path)(function))
         if copied:
             COPIED.add(public)
         return public

@@ -17,7 +17,7 @@ from numba.core.typing import signature, templates
 from numba.core.typing.typeof import typeof
 from numba.extending import lower_builtin, models, register_model
 
-from .unwinding import Unwinding
+from .pipeline import Pipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Call = tuple[tuple[str, Any], ...]  # the name and Numba type of each argument that was given
@@ -114,7 +114,7 @@ def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...], al
         flags=flags,
         locals={},
         library=Draft(context.codegen(), function.__qualname__),
-        pipeline_class=Unwinding,
+        pipeline_class=Pipeline,
     )
 
 
@@ -186,6 +186,12 @@ def converted(source: Any, target: Any) -> Code:
         return value
 
     return Code(target, emit)
+
+
+def empty_vector() -> Code:
+    """A call that gives a writable float64 array of no values, and allocates nothing."""
+    kind = types.float64[::1]
+    return Code(kind, lambda context, builder, _: context.get_constant_null(kind))
 
 
 def raising(message: str) -> Code:

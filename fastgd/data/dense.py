@@ -5,19 +5,33 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.buffers import PADDING
-from ..kernels.dense import gradient, gram, precise, predict, sgd
+from ..kernels.dense import gradient, gram, precise, predict
+from ..kernels.dense.epoch import dense_epoch
+from ..kernels.dense.fetching import gather, sort_visits
+from ..kernels.dense.plain_epoch import GROUP
 from ..kernels.dense.products import by_column
-from ..kernels.steps import Step
-from ..kernels.sums import GRADIENT, Targets
-from ..kernels.tasks import SERIAL_WORK
+from ..kernels.steps import Step, from_visit
+from ..kernels.sums import GRADIENT, taken
+from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_task
 from ..losses import Loss
+from ..optimizers import Optimizer
 from .rows import Rows, bit_sum, doubled
 from .summary import Summary
 from .threads import map_reduce
 
 STRETCH = 1 << 16  # numbers; they fit the second-level cache
-Visits = tuple[Array, Targets, Array]  # X, its targets and an order
+MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth of X
+
+
+def gather_rows(X: Array, rows: Array, out: Array) -> None:
+    """Copies rising `rows` of column-major X to the first rows of row-major `out`, on all threads."""
+    size = rows_per_task(len(rows), len(rows) * X.shape[1], MIN_TASK_ROWS)
+    map_reduce(
+        lambda k: gather(X, rows[k * size :][:size], out[k * size :]),
+        -(-len(rows) // size),
+        lambda *_: None,
+        None,
+    )
 
 
 class DenseRows(Rows):
@@ -70,24 +84,37 @@ class DenseRows(Rows):
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
         return gram.largest_row(self.X, self.weights, shift, inverse_variance, x0)
 
-    def epoch(self, order: Array, theta: Array, loss: Loss, step: Step) -> float:
-        def advance(total: float, rows: Visits) -> float:
-            return total + sgd.dense_epoch(*rows, theta, loss, step)
+    def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
+        total, visit = 0.0, 0
+        for rows, visits in self.stretches(order, GROUP * step.batch_size):
+            total += dense_epoch(rows.X, rows.targets, visits, work, loss, from_visit(step, visit), rule)
+            visit += len(visits)
+        return total
 
-        size = STRETCH // self.n_features // step.batch_size * step.batch_size
-        if self.n_features < 3 or self.work < SERIAL_WORK or not size or not by_column(self.X):
-            return advance(0.0, (self.X, self.targets, order))
-        # Here every number is a cache miss of its own. The steps are sequential, but threads can
-        # share the fetching: each copies a stretch of the order, then takes its turn to step.
-        return map_reduce(
-            lambda k: self._gathered(order[k * size :][:size]), -(-len(order) // size), advance, 0.0
-        )
+    def stretches(self, order: Array, unit: int) -> Iterator[tuple[Rows, Array]]:
+        """In column-major data, each number of a row is a cache miss of its own.
 
-    def _gathered(self, visits: Array) -> Visits:
-        m, n = len(visits), self.n_features
-        X, scalars = np.empty(m * n + PADDING, self.X.dtype)[: m * n].reshape(m, n), np.empty((2, m))
-        sgd.gather(self.X, self.targets, visits, X, scalars)
-        return X, Targets(scalars[0], scalars[1, : len(self.weights) and m]), np.arange(m, dtype=visits.dtype)
+        So the rows of a stretch are gathered in rising order, which reads the columns as streams.
+        """
+        (m, n), scratch = self.X.shape, max(self.X.nbytes // 8, MIN_SCRATCH)
+        most = (
+            int(0.97 * scratch) // (n * self.X.itemsize + 32) // unit * unit
+        )  # with targets and row numbers
+        if n < 3 or not by_column(self.X) or len(order) * n < max(SERIAL_WORK, m) or not most:
+            yield self, order
+            return
+        count = -(-len(order) // most)
+        size = min(-(-len(order) // (count * unit)) * unit, len(order))
+        X, ranks = np.empty((min(size, m), n), self.X.dtype), np.empty(m, order.dtype)
+        rows, renumbered = np.empty(size + 1, order.dtype), np.empty(size, order.dtype)
+        for start in range(0, len(order), size):
+            visits = order[start : start + size]
+            distinct = rows[: sort_visits(visits, ranks, rows, renumbered)]
+            gather_rows(self.X, distinct, X)
+            part = self.changed(
+                X=X[: len(distinct)], targets=taken(self.targets, distinct), n_rows=len(distinct)
+            )
+            yield part, renumbered[: len(visits)]
 
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:
         size, columns = 1 + STRETCH // self.n_features, np.arange(self.n_features)

@@ -12,8 +12,9 @@ from ..compiler import Array
 from ..kernels.buffers import padded
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, Targets, sliced
-from ..kernels.tasks import MIN_TASK_ROWS, rows_per_task
+from ..kernels.tasks import MIN_TASK_ROWS, dense_work, rows_per_task
 from ..losses import LEAST_SQUARES, Loss
+from ..optimizers import Optimizer
 from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
 from .summary import Summary, rounding_of
 from .threads import map_reduce
@@ -42,7 +43,7 @@ class Rows(Blocks):
     @property
     def work(self) -> int:
         """How many numbers a pass reads."""
-        return self.n_rows * (self.n_features + 1)
+        return dense_work(self.X)
 
     def reduce(
         self,
@@ -78,6 +79,10 @@ class Rows(Blocks):
 
     def chunks(self) -> "Iterator[Rows]":
         return iter([self])
+
+    def stretches(self, order: Array, unit: int) -> "Iterator[tuple[Rows, Array]]":
+        """Rows and orders that make the same visits, in pieces that are whole `unit`s and quick to fetch."""
+        return iter([(self, order)])
 
     def changed(self, **fields: Any) -> Self:
         copy = object.__new__(type(self))
@@ -182,8 +187,8 @@ class Rows(Blocks):
         """The largest weighted squared norm of a row, as an epoch would scale it."""
 
     @abstractmethod
-    def epoch(self, order: Array, theta: Array, loss: Loss, step: Step) -> float:
-        """Updates `theta`, the model on X − shift, and returns the sum of the losses."""
+    def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
+        """Updates `work`, the model on X − shift (see `kernels.workspace`). Returns the losses' sum."""
 
     @abstractmethod
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:

@@ -34,6 +34,10 @@ class Source(ABC):
     max_narrow = 4096  # with more features, no n × n matrix is formed
     why_no_epochs = ""  # for one that is not `Sequential`
 
+    @property
+    def dtype(self) -> Any:
+        return self.X.dtype
+
     @abstractmethod
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
         """Σw, Σw·loss and the gradient's sums, for h = theta[0] + (X − shift) @ coef."""

@@ -12,11 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.sparse import passes, sgd
+from ..kernels.sparse import passes
+from ..kernels.sparse.epoch import sparse_epoch
 from ..kernels.sparse.rows import CSR
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT
 from ..losses import Loss
+from ..optimizers import Optimizer
 from .rows import Rows, bit_sum
 from .summary import Summary
 
@@ -66,7 +68,7 @@ class SparseRows(Rows):
 
     @property
     def work(self) -> int:
-        return 2 * int(self.X.indptr[-1] - self.X.indptr[0]) + self.n_rows
+        return int(passes.work_of(self.X.csr))
 
     def _slice(self, rows: slice) -> SparseMatrix:
         return SparseMatrix(self.X.csr._replace(indptr=self.X.indptr[rows.start : rows.stop + 1]))
@@ -78,15 +80,18 @@ class SparseRows(Rows):
         values = values if origin is None else values - origin[columns]
         return scipy.sparse.csr_array((values, columns, self.X.indptr - self.X.indptr[0]), shape=self.X.shape)
 
-    def _split(self, shift: Array | None) -> tuple[Array | None, Array]:
+    def _split(self, shift: Array | None) -> tuple[Array | None, Any]:
         """The part of a shift that is applied to the entries, and the part that is left."""
-        shift = np.zeros(self.n_features) if shift is None else shift[: self.n_features]
+        if shift is None:
+            return None, None
+        shift = shift[: self.n_features]
         return (None, shift) if self.full is None else (shift * self.full, shift * ~self.full)
 
-    def _folded(self, theta: Array, rest: Array) -> Array:
+    def _folded(self, theta: Array, rest: Array | None) -> Array:
+        if rest is None or len(theta) == self.n_features or not rest.any():
+            return theta
         folded = theta.astype(np.float64)
-        if len(theta) > self.n_features and rest.any():
-            folded[0] -= (rest * folded[1:]).sum()
+        folded[0] -= (rest * folded[1:]).sum()
         return folded
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
@@ -156,21 +161,14 @@ class SparseRows(Rows):
             )
         )
 
-    def epoch(self, order: Array, theta: Array, loss: Loss, step: Step) -> float:
-        origin, rest = self._split(step.shift)
-        folded, decay = self._folded(theta, rest), step.l2_decay[: self.n_features]
-        # Multiplying a shared factor in costs O(n), so it must fade no faster than in n steps.
-        shared = (decay == decay[0]).all() and decay[0] > sgd.FAINT ** (1 / self.n_features)
-        total = sgd.epoch(
-            self.X.csr,
-            self.targets,
-            order,
-            folded,
-            loss,
-            step._replace(shift=origin),
-            None if shared else decay,
-        )
-        theta[:] = self._folded(folded, -rest)
+    def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
+        if step.scaling is None:
+            return sparse_epoch(self.X.csr, self.targets, order, work, loss, step, rule)
+        origin, rest = self._split(step.scaling.shift)
+        work[:, 0] = self._folded(work[:, 0], rest)
+        step = step._replace(scaling=step.scaling._replace(shift=origin))
+        total = sparse_epoch(self.X.csr, self.targets, order, work, loss, step, rule)
+        work[:, 0] = self._folded(work[:, 0], None if rest is None else -rest)
         return total
 
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:

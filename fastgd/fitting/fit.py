@@ -14,7 +14,9 @@ CURES = {
     **dict.fromkeys(
         ("lr", "learning_rate", "eta0"), "pass solver=fastgd.Batch(lr=...) or solver=fastgd.SGD(lr=...)"
     ),
-    **{name: f"pass solver=fastgd.SGD({name}=...)" for name in ("batch_size", "sampling", "rng")},
+    **{
+        name: f"pass solver=fastgd.SGD({name}=...)" for name in ("batch_size", "sampling", "rng", "optimizer")
+    },
     **dict.fromkeys(("random_state", "seed"), "pass solver=fastgd.SGD(rng=...)"),
     **{name: f"pass solver=fastgd.Batch({name}=...)" for name in ("reduction", "atol")},
     **dict.fromkeys(("alpha", "C", "penalty"), "the penalties are l1= and l2="),

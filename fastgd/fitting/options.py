@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments.numbers import checked_batch_size, choose, describe, flag, non_negative, option, whole
+from ..arguments.optimizers import as_rule
 from ..arguments.random import seeded
 from ..compiler import Array
 from ..penalty import Penalty
@@ -19,13 +20,22 @@ Callback = Callable[[int, Array, float], Any]
 
 class _Solver:
     lr: Any
+    optimizer: Any
+
+    def _check_optimizer(self) -> None:
+        if (rule := as_rule(self.optimizer)) is not None:
+            rule.check_fields()
+            if self.lr is None or (rule.divides_by_lr and self.lr == 0):
+                raise ValueError(
+                    f"an optimizer needs an lr above 0, as in {type(self).__name__}(lr=0.01, optimizer=...)"
+                )
 
     @property
     def _label(self) -> str:
         step = (
             "" if self.lr is None else ", scheduled lr" if callable(self.lr) else f", lr={float(self.lr):g}"
         )
-        return type(self).__name__ + step
+        return type(self).__name__ + step + ("" if self.optimizer is None else f", {self.optimizer!r}")
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,8 @@ class Batch(_Solver):
         "sum" makes J the summed form everywhere.
     atol : float, optional
         Also stops once J changes by less than this.
+    optimizer : Momentum, AdaGrad, Adam or a custom optimizer, optional
+        It acts on the scaled features, and needs an `lr`.
 
     Examples
     --------
@@ -52,8 +64,10 @@ class Batch(_Solver):
     lr: float | None = None
     reduction: str = "mean"
     atol: float | None = None
+    optimizer: Any = None
 
     def __post_init__(self) -> None:
+        self._check_optimizer()
         option("reduction", self.reduction)
         if self.lr is not None:
             non_negative("lr", self.lr)
@@ -74,6 +88,8 @@ class SGD(_Solver):
     sampling : {"shuffle", "replace", "cyclic"}
     rng : numpy.random.Generator or int, optional
         An int seeds once for each fit.
+    optimizer : Momentum, AdaGrad, Adam or a custom optimizer, optional
+        It acts on the scaled features, and needs an `lr`.
 
     Examples
     --------
@@ -87,8 +103,10 @@ class SGD(_Solver):
     batch_size: int = 1
     sampling: str = "shuffle"
     rng: np.random.Generator | int | None = None
+    optimizer: Any = None
 
     def __post_init__(self) -> None:
+        self._check_optimizer()
         option("sampling", self.sampling)
         checked_batch_size(self.batch_size)
         if self.rng is not None:
@@ -101,7 +119,11 @@ class SGD(_Solver):
 
     def _epochs(self, descent: Descent) -> Epochs:
         return Epochs(
-            descent, checked_batch_size(self.batch_size), option("sampling", self.sampling), seeded(self.rng)
+            descent,
+            checked_batch_size(self.batch_size),
+            option("sampling", self.sampling),
+            seeded(self.rng),
+            as_rule(self.optimizer),
         )
 
 
@@ -149,6 +171,8 @@ def checked_settings(
 
 def checked_penalty(l1: Any, l2: Any, positive: Any, settings: Settings) -> Penalty:
     penalty = Penalty(non_negative("l1", l1), non_negative("l2", l2), flag("positive", positive))
-    if isinstance(settings.solver, SGD) and not penalty.smooth:
-        raise ValueError('SGD takes neither l1 nor positive; use solver="auto" or "batch"')
+    if isinstance(settings.solver, SGD) and penalty.positive:
+        raise ValueError('SGD does not take positive; use solver="auto" or "batch"')
+    if getattr(settings.solver, "optimizer", None) is not None and not penalty.smooth:
+        raise ValueError("l1 and positive are for plain steps; leave out the optimizer")
     return penalty

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..arguments.optimizers import checked_state
 from ..compiler import Array
 from ..data.rows import Rows
 from ..data.summary import Summary
@@ -61,6 +62,10 @@ def sgd_pass(
         else:
             online = Online(start := _first_model(problem, solver), start)
         epochs = solver._epochs(Descent(problem, *shift_and_scale(summary, scaling), tol=0.0, factor=1.0))
+        if state and epochs.rule is not None and len(kept := state.get("optimizer", ())):
+            epochs.state = checked_state(
+                epochs.rule, kept.copy(), np.empty(problem.n + problem.intercept), 1.0, 0.0
+            )
         old_scale, lr = shift_and_scale(before, scaling)[1], None if solver.lr is None else solver._lr_at(0)
         online, warning = online_pass(online, epochs, old_scale, before.mean[:-1], rows.n_rows, lr)
-    return _state(summary, online), warning
+    return _state(summary, online) | {"optimizer": epochs.state}, warning

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..arguments.labels import by_name
+from ..arguments.labels import by_name, by_rows
 from ..arguments.random import check_row_count
 from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame
 from ..arguments.targets import check_weight
@@ -44,6 +44,8 @@ def prepare(X: Any, y: Any, sample_weight: Any, loss: Loss, settings: Settings) 
     if is_dask_frame(X):
         return survey(dask_frame_source(X, y, sample_weight, loss), loss, settings)
     X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
+    if isinstance(settings.solver, SGD):
+        X = by_rows(X)
     return survey(as_source(X, y, sample_weight, loss, False), loss, settings)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments.arrays import floats
+from ..arguments.optimizers import as_rule
 from ..compiler import Array
 from ..data.source import check_finite, column_label
 from ..errors import DivergenceError
@@ -31,6 +32,10 @@ def solve(
 ) -> tuple[Fit, str | None]:
     """The fit, and the text of a `ConvergenceWarning` if one is due."""
     solver, intercept = settings.solver, settings.intercept
+    if solver is not None and getattr(rule := as_rule(solver.optimizer), "has_own_penalties", False):
+        raise ValueError(
+            f"{rule!r} has penalties that are not J's, so fit cannot take it; use partial_fit or sgd_epoch"
+        )
     # The summed form is Σw times the mean form with penalties Σw times smaller.
     factor = prepared.summary.weight if isinstance(solver, Batch) and solver.reduction == "sum" else 1.0
     problem = Problem(prepared.source, prepared.summary, prepared.loss, penalty.divided(factor), intercept)
@@ -73,7 +78,13 @@ def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array
     if start is None:
         start = problem.constant if solver.lr is None else np.zeros(problem.n + 1)
     if isinstance(solver, Batch):
-        return batch(descent, start, None if solver.lr is None else float(solver.lr), solver.atol)
+        return batch(
+            descent,
+            start,
+            None if solver.lr is None else float(solver.lr),
+            solver.atol,
+            as_rule(solver.optimizer),
+        )
     epochs = solver._epochs(descent)
     return automatic_sgd(epochs, start) if solver.lr is None else scheduled_sgd(epochs, start, solver._lr_at)
 

@@ -2,7 +2,7 @@
 
 | Format | Adds |
 |---|---|
-| 2 | A summary's `rounding`, and an estimator's `_names` |
+| 2 | A summary's `rounding`, and an estimator's `_names`, `optimizer` and its state |
 """
 
 from typing import Any, ClassVar

@@ -5,16 +5,18 @@ import math
 import numpy as np
 
 from ..compiler import Buffer, Input, Output, jitable, small_kernel
+from .steps import shrunk
 
 
 @small_kernel
-def descend(theta: Output, gradient: Input, lr: float) -> bool:
-    """`theta -= lr * gradient`. Returns whether it could be done."""
+def descend(theta: Output, gradient: Input, lr: float, l1: float, n: int) -> bool:
+    """`theta -= lr * gradient`, and then `l1` shrinks the last n. Returns whether it could be done."""
     for j in range(len(theta)):
         if not math.isfinite(theta.dtype.type(theta[j] - lr * gradient[j])):
             return False
     for j in range(len(theta)):
-        theta[j] -= lr * gradient[j]
+        moved = theta[j] - lr * gradient[j]
+        theta[j] = shrunk(moved, lr * l1) if l1 and j >= len(theta) - n else moved
     return True
 
 

@@ -1,8 +1,11 @@
 """Scans that let the checks look at every entry at the speed of memory."""
 
 import math
+from typing import Any
 
-from ..compiler import Buffer, Input, simd, small_kernel
+import numpy as np
+
+from ..compiler import Buffer, Input, inline, simd, small_kernel
 
 
 @small_kernel
@@ -16,10 +19,16 @@ def extremes(values: Input) -> tuple[float, float, bool]:
     return simd.lowest(least), simd.highest(most), not math.isnan(simd.total(faults))
 
 
+@inline
+def signed(number: Any) -> Any:
+    """As an int64, whatever its type: Numba makes a float of a sum of signed and unsigned."""
+    return np.int64(number)
+
+
 @small_kernel
 def all_below(indices: Buffer, bound: int) -> bool:
     """Whether all lie in 0…bound − 1."""
     least, most = indices.dtype.type(0), indices.dtype.type(0)
     for index in range(len(indices)):
         least, most = min(least, indices[index]), max(most, indices[index])
-    return len(indices) == 0 or (least >= 0 and most < bound)
+    return len(indices) == 0 or (least >= 0 and 0 <= signed(most) < bound)

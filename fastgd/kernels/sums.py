@@ -28,6 +28,24 @@ def sliced(targets: Targets, start: int, stop: int) -> Targets:
     return Targets(targets.y[start:stop], targets.weights[start:stop])
 
 
+@small_kernel
+def _take(values: Input, rows: Input, out: Buffer) -> None:
+    for k in range(len(out)):
+        out[k] = values[rows[k]]
+
+
+@jitable
+def _taken(values: Input, rows: Input) -> Buffer:
+    out = np.empty(len(rows) if len(values) else 0, values.dtype)
+    _take(values, rows, out)
+    return out
+
+
+@jitable
+def taken(targets: Targets, rows: Input) -> Targets:
+    return Targets(_taken(targets.y, rows), _taken(targets.weights, rows))
+
+
 @inline
 def intercept_of(theta: Input, n: int) -> float:
     return np.float64(theta[0]) if len(theta) > n else 0.0
@@ -108,11 +126,13 @@ def to_slopes(loss: Loss, h: Buffer, intercept: float, targets: Targets, sums: B
 
 
 @small_kernel
-def finish_gradient(sums: Buffer, theta: Input, mean: bool, l2: float, n: int) -> float:
-    """Turns sums into the gradient of J, in place, and returns J. NaN if a mean has no weight."""
+def finish_gradient(sums: Buffer, theta: Input, mean: bool, l1: float, l2: float, n: int) -> float:
+    """Turns sums into the gradient of J's smooth part, in place, and returns J."""
     share, first = 1 / sums[WEIGHT] if mean else 1.0, len(theta) - n
     for k in range(COST, len(sums)):
         sums[k] *= share
+    for j in range(first, len(theta) if l1 else first):
+        sums[COST] += l1 * abs(theta[j])
     if l2:
         for j in range(first, len(theta)):
             sums[COST] += 0.5 * l2 * theta[j] * theta[j]

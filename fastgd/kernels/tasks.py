@@ -1,6 +1,6 @@
 """How a pass is cut into tasks. Compiled code cuts it as the thread pool does, and so gets the same bits."""
 
-from ..compiler import inline
+from ..compiler import Input, inline
 
 SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
 MIN_TASK_ROWS = 192
@@ -18,3 +18,9 @@ def rows_per_task(m: int, work: int, min_rows: int) -> int:
     while tasks * tasks * (SERIAL_WORK // 8) <= work:
         tasks *= 2
     return (max(m // tasks, min_rows) + 63) // 64 * 64
+
+
+@inline
+def dense_work(X: Input) -> int:
+    """How many numbers a pass reads."""
+    return X.shape[0] * (X.shape[1] + 1)

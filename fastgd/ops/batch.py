@@ -5,16 +5,22 @@ from typing import Any
 
 from ..arguments.arrays import check_theta, checked_out, result_dtype, updatable, vector
 from ..arguments.numbers import non_negative, option
+from ..arguments.optimizers import as_rule, checked_state
 from ..arguments.sources import as_source, features_only
+from ..arguments.sparse import ALL_ROWS, fast_matrix
 from ..arguments.targets import check_weight, checked_loss
 from ..compiler import Array, jitable, public_kernel
 from ..kernels.commit import assign, descend
+from ..kernels.dense.optimise import optimise
+from ..kernels.steps import RowStep, is_lazy
 from ..kernels.sums import GRADIENT, WEIGHT, finish_gradient
+from ..kernels.workspace import checkout, commit, count_update, slots_in, updates_in
 from ..losses import Loss
+from .few_rows import only_used_columns, uses_few_columns
 from .passes import SMALL, failed, pass_predict, pass_sums
 
 
-@public_kernel(SMALL)
+@public_kernel(max_size=SMALL, sparse=fast_matrix)
 def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
     """The model's value h for each row of X.
 
@@ -43,27 +49,27 @@ def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
 
 @jitable
 def _evaluate(
-    source: Any, theta: Array, mean: bool, loss: Loss, l2: Any, gradient: bool
+    source: Any, theta: Array, mean: bool, loss: Loss, penalties: Any, gradient: bool
 ) -> tuple[float, Array]:
-    penalty, n = non_negative("l2", l2), source.n_features
+    l1, l2, n = non_negative("l1", penalties[0]), non_negative("l2", penalties[1]), source.n_features
     check_theta(theta, n)
     sums = pass_sums(source, theta, loss, gradient)
     if mean:
         check_weight(sums[WEIGHT])
-    return finish_gradient(sums, theta, mean, penalty, n), sums[GRADIENT + n + 1 - len(theta) :]
+    return finish_gradient(sums, theta, mean, l1, l2, n), sums[GRADIENT + n + 1 - len(theta) :]
 
 
 @jitable
 def _evaluate_into(
     out: Any, source: Any, theta: Array, mean: bool, loss: Loss, l2: Any
 ) -> tuple[float, Array]:
-    J, slope = _evaluate(source, theta, mean, loss, l2, True)
-    result = checked_out(out, len(theta), result_dtype(source.X, theta))
+    J, slope = _evaluate(source, theta, mean, loss, (0.0, l2), True)
+    result = checked_out(out, len(theta), result_dtype(source.dtype, theta))
     assign(result, slope)
     return J, result
 
 
-@public_kernel(SMALL)
+@public_kernel(max_size=SMALL, sparse=fast_matrix)
 def cost(
     X: Any,
     y: Any,
@@ -73,6 +79,7 @@ def cost(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
 ) -> float:
     """The cost J at `theta`.
 
@@ -88,6 +95,8 @@ def cost(
     l2 : float
         Adds l2/2·‖coef‖².
     sample_weight : array of shape (m,), optional
+    l1 : float
+        Adds l1·‖coef‖₁.
 
     Returns
     -------
@@ -100,10 +109,10 @@ def cost(
     """
     formula = checked_loss(loss)
     source, mean = as_source(X, y, sample_weight, formula, False), option("reduction", reduction)
-    return _evaluate(source, vector("theta", theta), mean, formula, l2, False)[0]
+    return _evaluate(source, vector("theta", theta), mean, formula, (l1, l2), False)[0]
 
 
-@public_kernel(SMALL)
+@public_kernel(max_size=SMALL, sparse=fast_matrix)
 def gradient(
     X: Any,
     y: Any,
@@ -138,7 +147,7 @@ def gradient(
     return _evaluate_into(out, source, vector("theta", theta), mean, formula, l2)[1]
 
 
-@public_kernel(SMALL)
+@public_kernel(max_size=SMALL, sparse=fast_matrix)
 def cost_and_gradient(
     X: Any,
     y: Any,
@@ -172,7 +181,21 @@ def cost_and_gradient(
     return _evaluate_into(out, source, vector("theta", theta), mean, formula, l2)
 
 
-@public_kernel(SMALL, failed=math.isnan)
+@jitable
+def _step(source: Any, theta: Array, slots: Array, mean: bool, loss: Loss, step: RowStep, rule: Any) -> float:
+    """Returns J, or NaN and changes nothing."""
+    J, g = _evaluate(source, theta, mean, loss, (step.l1, step.l2), True)
+    n = source.n_features
+    if rule is None:
+        done = math.isfinite(J) and descend(theta, g, step.lr, step.l1, n)
+    else:
+        done = math.isfinite(J) and optimise(
+            rule, theta, slots, g[len(g) - n :], (g[0], 1.0, 0.0), (step.lr, step.t)
+        )
+    return J if done else math.nan
+
+
+@public_kernel(max_size=SMALL, sparse=fast_matrix, failed=math.isnan)
 def batch_step(
     X: Any,
     y: Any,
@@ -183,6 +206,9 @@ def batch_step(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: Array | None = None,
 ) -> float:
     """`theta -= lr * gradient`, in place, or on an error not at all.
 
@@ -193,6 +219,12 @@ def batch_step(
     theta : writable float array of shape (n + 1,) or (n,)
     lr : float
         The learning rate.
+    l1 : float
+        Adds l1·‖coef‖₁ to J. After the step, `coef` moves towards 0 by lr·l1 and stops there.
+    optimizer : Momentum, AdaGrad, Adam, FTRL or a custom optimizer, optional
+        None takes plain steps.
+    state : array, optional
+        From `optimizer_state`. It is updated with `theta`, or not at all.
 
     Returns
     -------
@@ -205,9 +237,19 @@ def batch_step(
     >>> fastgd.batch_step([[1.0], [2.0]], [2.0, 4.0], theta, 0.1), theta
     (5.0, array([0.3, 0.5]))
     """
-    formula, values, step = checked_loss(loss), updatable("theta", theta), non_negative("lr", lr)
-    source = as_source(X, y, sample_weight, formula, True)
-    J, slope = _evaluate(source, values, option("reduction", reduction), formula, l2, True)
-    if math.isfinite(J) and descend(values, slope, step):
-        return J
-    return failed(step, False, source, "theta", values)
+    formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable("theta", theta)
+    step_size, lasso, ridge = non_negative("lr", lr), non_negative("l1", l1), non_negative("l2", l2)
+    source, mean = as_source(X, y, sample_weight, formula, True), option("reduction", reduction)
+    check_theta(values, source.n_features)
+    memory = checked_state(rule, state, values, step_size, lasso)
+    step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, 1.0, 0.0)
+    if is_lazy(rule) and not (lasso or ridge) and uses_few_columns(source, ALL_ROWS):
+        part, places = only_used_columns(source, ALL_ROWS, len(values) - source.n_features)
+        work = checkout(values, memory, places)
+        J = _step(part, work[:, 0], work[:, 1:].T, mean, formula, step, rule)
+        done = not math.isnan(J) and commit(work, values, memory, places, 1)
+    else:
+        J = _step(source, values, slots_in(memory, len(values)), mean, formula, step, rule)
+        done = not math.isnan(J)
+        count_update(memory, done)
+    return J if done else failed(step_size, False, source, "theta", values, "state", memory)

@@ -7,10 +7,11 @@ import numpy as np
 
 from ..arguments.arrays import result_dtype, updatable, updatable_or_new, vector
 from ..arguments.numbers import checked_eps, non_negative
+from ..arguments.optimizers import checked_lrs
 from ..compiler import Array, public_kernel
 from ..errors import refuse
 from ..kernels.commit import assign, copy_of, storable
-from ..kernels.lms import run_filter
+from ..kernels.lms import FilterRule, run_filter
 from .passes import failed
 
 
@@ -23,11 +24,12 @@ def lms_filter(
     signal: Any,
     desired: Any,
     taps: Array,
-    lr: float,
+    lr: float | Array,
     *,
     normalized: bool = False,
     eps: float | None = None,
     history: Array | None = None,
+    l2: float = 0.0,
 ) -> tuple[Array, Array]:
     """The LMS rule over a sliding window of `signal`.
 
@@ -36,8 +38,9 @@ def lms_filter(
     signal, desired : arrays of shape (m,)
     taps : writable float array of shape (n,)
         The filter, newest sample first. It is updated in place.
-    lr, normalized, eps
-        As in `sgd_step`.
+    lr : float, or array of shape (m,)
+    normalized, eps, l2
+        As in `sgd_step`. `l2` is the leak.
     history : writable float array of shape (n − 1,), optional
         The samples before `signal`, oldest first; zeros if None. Pass the same array for each block
         of a stream to get the result of one long call.
@@ -54,7 +57,9 @@ def lms_filter(
     ((array([0., 1.]), array([2., 1.])), array([1.5]))
     """
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
-    step, floor, m, n = non_negative("lr", lr), checked_eps(normalized, eps), len(heard), len(weights)
+    m, n = len(heard), len(weights)
+    step, lrs = checked_lrs(lr, m)
+    rule = FilterRule(step, lrs, non_negative("l2", l2), checked_eps(normalized, eps))
     if n == 0:
         refuse("taps is empty; it needs at least one value", "shape {}", weights.shape)
     if len(wanted) != m:
@@ -68,15 +73,15 @@ def lms_filter(
     samples = np.empty(n - 1 + m)
     assign(samples[: n - 1], past)
     assign(samples[n - 1 :], heard)
-    dtype = result_dtype(heard, weights)
+    dtype = result_dtype(heard.dtype, weights)
     output, error, updated = np.empty(m, dtype), np.empty(m, dtype), copy_of(weights)
-    finite = run_filter(samples, wanted, updated, step, floor, output, error)
+    finite = run_filter(samples, wanted, updated, rule, output, error)
     if finite and storable(weights, updated) and storable(past, samples[m:]):
         assign(weights, updated)
         assign(past, samples[m:])
     else:
         nan: float = failed(
-            step, floor > 0, None, "signal", heard, "desired", wanted, "taps", weights, "history", past
+            step, normalized, None, "signal", heard, "desired", wanted, "taps", weights, "history", past
         )
         output.fill(nan)
         error.fill(nan)

@@ -8,38 +8,64 @@ import numpy as np
 
 from ..arguments.arrays import checked_out, in_precision, may_overlap, result_dtype
 from ..arguments.sources import as_rows
-from ..compiler import Array, twin
+from ..arguments.sparse import is_type_of
+from ..compiler import Array, jitable, twin
 from ..compiler.inlining import constant, converted
 from ..data.rows import Rows
 from ..data.source import Source, check_finite, in_sequence
 from ..errors import DivergenceError
 from ..kernels.commit import assign
+from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.gradient import add_sums
 from ..kernels.dense.predict import predict_into
-from ..kernels.dense.sgd import dense_epoch
+from ..kernels.sparse import passes as sparse
+from ..kernels.sparse.epoch import sparse_epoch
+from ..kernels.sparse.rows import CSR
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, sliced
-from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_task
+from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, dense_work, rows_per_task
 from ..losses import Loss
 
 SMALL = SERIAL_WORK // 2 - 1  # numbers in X, up to which a pass stays on one thread
 
 
 def pass_sums(source: Any, theta: Array, loss: Loss, gradient: bool) -> Array:
-    dtype = result_dtype(source.X, source.targets.y) if isinstance(source, Rows) else np.float64
+    dtype = result_dtype(source.dtype, source.targets.y) if isinstance(source, Rows) else np.float64
     return source.sums(in_precision(dtype, theta), None, loss, gradient)
 
 
+def holds_csr(source: Any) -> bool:
+    """Of the type of a compiled source."""
+    return is_type_of(source[0], CSR)
+
+
+@jitable
+def _dense_block(X: Any, start: int, stop: int) -> Any:
+    return X[start:stop]
+
+
+@jitable
+def _sparse_block(X: CSR, start: int, stop: int) -> CSR:
+    return CSR(X.data, X.indices, X.indptr[start : stop + 1], X.n_features)
+
+
 @twin(pass_sums)
-def _pass_sums(**arguments: Any) -> Any:
+def _pass_sums(source: Any, **others: Any) -> Any:
+    add: Any
+    work: Any
+    if holds_csr(source):
+        add, block, work = sparse.add_sums, _sparse_block, sparse.work_of
+    else:
+        add, block, work = add_sums, _dense_block, dense_work
+
     def task_by_task(source: Any, theta: Any, loss: Any, gradient: bool) -> Any:
-        X, targets, m, n = source
-        values, length = in_precision(result_dtype(X, targets.y), theta), GRADIENT + 1 + n * gradient
-        memory, size = np.empty(2 * length), rows_per_task(m, m * (n + 1), MIN_TASK_ROWS)
+        X, targets, m, n, dtype = source
+        values, length = in_precision(result_dtype(dtype, targets.y), theta), GRADIENT + 1 + n * gradient
+        memory, size = np.empty(2 * length), rows_per_task(m, work(X), MIN_TASK_ROWS)
         total, sums = memory[:length], memory[length:]
         for start in range(0, m, size):
             sums.fill(0.0)
-            add_sums(X[start : start + size], sliced(targets, start, start + size), values, None, loss, sums)
+            add(block(X, start, start + size), sliced(targets, start, start + size), values, None, loss, sums)
             for k in range(length):
                 total[k] = total[k] + sums[k] if start else sums[k]
         return total
@@ -52,7 +78,7 @@ def _predict_block(theta: Array, empty: Array, block: Any) -> Array:
 
 
 def pass_predict(source: Any, theta: Array, out: Any) -> Array:
-    dtype = result_dtype(source.X, theta)
+    dtype = result_dtype(source.dtype, theta)
     if not isinstance(source, Rows):
         if out is not None:
             raise TypeError("out cannot be used with a Dask array, whose predictions are lazy")
@@ -61,8 +87,10 @@ def pass_predict(source: Any, theta: Array, out: Any) -> Array:
             functools.partial(_predict_block, theta.copy(), empty), drop_axis=1, meta=empty
         )
     result = checked_out(out, source.n_rows, dtype)
-    h = np.empty_like(result) if may_overlap(source.X, result) else result
-    values = in_precision(source.X.dtype, theta).copy()  # `out` may overlap it too
+    dense = isinstance(source.X, np.ndarray)
+    inputs = (source.X, theta) if dense else (*source.X.csr, theta)
+    h = np.empty_like(result) if any(may_overlap(array, result) for array in inputs) else result
+    values = in_precision(source.dtype, theta) if dense else theta
     source.reduce(
         lambda rows: rows.predict_into(values, None, h[rows.first_row :][: rows.n_rows]), lambda *_: None
     )
@@ -72,10 +100,10 @@ def pass_predict(source: Any, theta: Array, out: Any) -> Array:
 
 
 @twin(pass_predict)
-def _pass_predict(**arguments: Any) -> Any:
-    def on_one_thread(source: Any, theta: Any, out: Any) -> Any:
-        X, values = source.X, in_precision(source.X.dtype, theta)
-        result = checked_out(out, len(X), result_dtype(X, theta))
+def _pass_predict(source: Any, **others: Any) -> Any:
+    def dense(source: Any, theta: Any, out: Any) -> Any:
+        X, values = source.X, in_precision(source.dtype, theta)
+        result = checked_out(out, len(X), result_dtype(source.dtype, theta))
         if out is not None and may_overlap(X, result):
             h = np.empty(len(X), result.dtype)
             predict_into(X, values, None, h)
@@ -84,7 +112,15 @@ def _pass_predict(**arguments: Any) -> Any:
             predict_into(X, values, None, result)
         return result
 
-    return on_one_thread
+    def of_csr(source: Any, theta: Any, out: Any) -> Any:
+        result = checked_out(out, source.n_rows, result_dtype(source.dtype, theta))
+        h = result if out is None else np.empty(len(result))  # `out` may overlap anything
+        sparse.predict_into(source.X, theta, None, h)
+        if out is not None:
+            assign(result, h)
+        return result
+
+    return of_csr if holds_csr(source) else dense
 
 
 def sequential(source: Source) -> Rows:
@@ -96,13 +132,16 @@ def _sequential(source: Any) -> Any:
     return converted(source, source)
 
 
-def pass_epoch(rows: Rows, order: Array, theta: Array, loss: Loss, step: Step) -> float:
-    return rows.epoch(order, theta, loss, step)
+def pass_epoch(rows: Rows, order: Array, work: Array, loss: Loss, step: Step, rule: Any) -> float:
+    return rows.epoch(order, work, loss, step, rule)
 
 
 @twin(pass_epoch)
-def _pass_epoch(**arguments: Any) -> Any:
-    return lambda rows, order, theta, loss, step: dense_epoch(rows.X, rows.targets, order, theta, loss, step)
+def _pass_epoch(rows: Any, **others: Any) -> Any:
+    epoch = sparse_epoch if holds_csr(rows) else dense_epoch
+    return lambda rows, order, work, loss, step, rule: epoch(
+        rows.X, rows.targets, order, work, loss, step, rule
+    )
 
 
 def failed(lr: float, normalized: bool, source: Source | None, *named: Any) -> NoReturn:
@@ -111,7 +150,9 @@ def failed(lr: float, normalized: bool, source: Source | None, *named: Any) -> N
         source.check_finite()
     for name, values in zip(named[::2], named[1::2], strict=True):
         if values is not None:
-            check_finite(name, np.atleast_1d(values), place="position")
+            check_finite(
+                name, np.atleast_1d(values[0] if isinstance(values, tuple) else values), place="position"
+            )
     cure = "Use a smaller lr, or scale the features"
     if normalized and lr >= 2:
         cure = "A normalised step is stable only for lr below 2, so use a smaller lr, such as 0.5"

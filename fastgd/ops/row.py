@@ -3,30 +3,110 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ..arguments.arrays import check_theta, may_overlap, row, updatable
 from ..arguments.numbers import checked_eps, non_negative, number
+from ..arguments.optimizers import as_rule, checked_state
+from ..arguments.sparse import ALL_ROWS, fast_row, is_type_of, one_row
 from ..arguments.targets import check_y, checked_loss
-from ..compiler import Array, inline, public_kernel
+from ..compiler import Array, jitable, public_kernel, twin
 from ..errors import refuse
 from ..kernels.commit import copy_of
-from ..kernels.dense.row import predict_one, step_one
+from ..kernels.dense.row import optimise_one, predict_one, step_one
+from ..kernels.sparse.narrowing import narrowed
+from ..kernels.sparse.row import SparseRow, add_to_dense, is_rising, predict_sparse, step_distinct
+from ..kernels.sparse.rows import CSR
+from ..kernels.steps import RowStep, is_lazy
+from ..kernels.workspace import checkout, commit, count_update, slots_in, updates_in
+from ..losses import Loss
 from .passes import failed
 
 
-@inline
-def _check_row(x: Array, theta: Array) -> None:
-    if not len(x):
-        refuse("x is empty; it needs at least one feature", "shape {}", x.shape)
+def _dense_or_sparse(dense: Any, sparse: Any) -> Any:
+    """A function that is one of these two, by the kind of row that it gets first."""
+
+    def either(x: Any, *others: Any) -> Any:
+        return (sparse if isinstance(x, SparseRow) else dense)(x, *others)
+
+    def of_dense(x: Any, others: Any) -> Any:
+        return dense(x, *others)
+
+    def of_sparse(x: Any, others: Any) -> Any:
+        return sparse(x, *others)
+
+    twin(either)(lambda x, others: of_sparse if is_type_of(x, SparseRow) else of_dense)
+    return either
+
+
+@jitable
+def _predict_dense(x: Array, theta: Array) -> float:
     check_theta(theta, len(x))
+    return predict_one(x, theta)
 
 
-@public_kernel(copied=True)
+@jitable
+def _predict_sparse(x: SparseRow, theta: Array) -> float:
+    check_theta(theta, x.n_features)
+    return predict_sparse(x, theta)
+
+
+@jitable
+def _update(x: Array, y: float, theta: Array, slots: Array, loss: Loss, step: RowStep, rule: Any) -> float:
+    if rule is None:
+        return step_one(x, y, theta, loss, step)
+    return optimise_one(x, y, theta, slots, loss, step, rule)
+
+
+@jitable
+def _step_dense(
+    x: Array, y: float, theta: Array, state: Array, loss: Loss, step: RowStep, rule: Any
+) -> float:
+    check_theta(theta, len(x))
+    slots = slots_in(state, len(theta))
+    if may_overlap(x, theta) or (len(state) > 0 and may_overlap(x, state)):
+        h = _update(copy_of(x), y, theta, slots, loss, step, rule)
+    else:
+        h = _update(x, y, theta, slots, loss, step, rule)
+    count_update(state, not math.isnan(h))
+    return h
+
+
+@jitable
+def _step_sparse(
+    x: SparseRow, y: float, theta: Array, state: Array, loss: Loss, step: RowStep, rule: Any
+) -> float:
+    """The dense step, on only the row's own columns if it would leave the others as they are."""
+    check_theta(theta, x.n_features)
+    if step.l1 or step.l2 or not is_lazy(rule):
+        dense = np.zeros(x.n_features)
+        add_to_dense(x.data, x.indices, dense)
+        return _step_dense(dense, y, theta, state, loss, step, rule)
+    apart = not (may_overlap(x.data, theta) or may_overlap(x.indices, theta))
+    if not (len(state) or step.eps) and apart and is_rising(x.indices):
+        return step_distinct(x, y, theta, loss, step.lr, step.weight)
+    indptr = np.zeros(2, np.int64)
+    indptr[1] = len(x.data)
+    X, places = narrowed(CSR(x.data, x.indices, indptr, x.n_features), ALL_ROWS, len(theta) - x.n_features)
+    dense, work = np.zeros(X.n_features), checkout(theta, state, places)
+    add_to_dense(X.data, X.indices, dense)
+    h = _update(dense, y, work[:, 0], work[:, 1:].T, loss, step, rule)
+    return h if not math.isnan(h) and commit(work, theta, state, places, 1) else math.nan
+
+
+_predict, _step = (
+    _dense_or_sparse(_predict_dense, _predict_sparse),
+    _dense_or_sparse(_step_dense, _step_sparse),
+)
+
+
+@public_kernel(copied=True, sparse=fast_row)
 def predict_row(x: Any, theta: Any) -> float:
     """The model's value h for one row.
 
     Parameters
     ----------
-    x : array of shape (n,)
+    x : array of shape (n,), SparseRow, or SciPy matrix of one row
     theta : array of shape (n + 1,) or (n,)
         With n + 1 values, the first is the intercept.
 
@@ -39,12 +119,10 @@ def predict_row(x: Any, theta: Any) -> float:
     >>> fastgd.predict_row([1.0, 2.0], [10.0, 3.0, 1.0])
     15.0
     """
-    features, values = row("x", x), row("theta", theta)
-    _check_row(features, values)
-    return predict_one(features, values)
+    return _predict(one_row(x), row("theta", theta))
 
 
-@public_kernel(failed=math.isnan, copied=True)
+@public_kernel(failed=math.isnan, copied=True, sparse=fast_row)
 def sgd_step(
     x: Any,
     y: float,
@@ -56,12 +134,15 @@ def sgd_step(
     weight: float = 1.0,
     normalized: bool = False,
     eps: float | None = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: Array | None = None,
 ) -> float:
     """One stochastic step on the row `x`, in place, or on an error not at all.
 
     Parameters
     ----------
-    x : array of shape (n,)
+    x : array of shape (n,), SparseRow, or SciPy matrix of one row
     y : float
     theta : writable float array of shape (n + 1,) or (n,)
     lr : float
@@ -75,6 +156,12 @@ def sgd_step(
         Divides `lr` by `eps + ‖x‖²`, where an intercept adds 1 to the norm.
     eps : float, optional
         Needed with `normalized`, and in the data's squared units.
+    l1 : float
+        After the step, `coef` moves towards 0 by lr·l1 and stops there.
+    optimizer : Momentum, AdaGrad, Adam, FTRL or a custom optimizer, optional
+        None takes plain steps.
+    state : array, optional
+        From `optimizer_state`. It is updated with `theta`, or not at all.
 
     Returns
     -------
@@ -87,17 +174,31 @@ def sgd_step(
     >>> fastgd.sgd_step([2.0], 4.0, theta, 0.1), theta
     (0.0, array([0.4, 0.8]))
     """
-    values, formula, step = updatable("theta", theta), checked_loss(loss), non_negative("lr", lr)
-    features, target, share = row("x", x), number("y", y), number("weight", weight)
-    _check_row(features, values)
+    values, formula, rule = updatable("theta", theta), checked_loss(loss), as_rule(optimizer)
+    step_size, lasso, ridge = non_negative("lr", lr), non_negative("l1", l1), non_negative("l2", l2)
+    features, target, share = one_row(x), number("y", y), number("weight", weight)
     if -math.inf < share < 0:
         refuse("weight must be at least 0", "{}", share)
     check_y(formula, target, True)
-    options = step, non_negative("l2", l2), share, checked_eps(normalized, eps)
-    if may_overlap(features, values):
-        h = step_one(copy_of(features), target, values, formula, *options)
-    else:
-        h = step_one(features, target, values, formula, *options)
+    memory = checked_state(rule, state, values, step_size, lasso)
+    if normalized and len(memory):
+        refuse("normalized is for plain steps; an optimizer sets its own scale", "{}", rule)
+    step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, share, checked_eps(normalized, eps))
+    h = _step(features, target, values, memory, formula, step, rule)
     if math.isnan(h):
-        return failed(step, normalized, None, "x", features, "y", target, "weight", share, "theta", values)
+        return failed(
+            step_size,
+            normalized,
+            None,
+            "x",
+            features,
+            "y",
+            target,
+            "weight",
+            share,
+            "theta",
+            values,
+            "state",
+            memory,
+        )
     return h

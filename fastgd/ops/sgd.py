@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_theta, updatable
+from ..arguments.arrays import check_theta, checked_out, updatable
 from ..arguments.numbers import checked_batch_size, non_negative, option, whole
+from ..arguments.optimizers import as_rule, checked_lrs, checked_state
 from ..arguments.random import check_generator, check_row_count, checked_order, uniform
 from ..arguments.sources import as_source
+from ..arguments.sparse import fast_matrix
 from ..arguments.targets import checked_loss
 from ..compiler import Array, embeddable, jitable, with_fast_path
-from ..kernels.buffers import padded
-from ..kernels.commit import assign, copy_of, storable
+from ..kernels.commit import assign
 from ..kernels.sampling import CYCLIC, order_from
-from ..kernels.steps import Step
+from ..kernels.steps import Step, is_lazy, no_values
+from ..kernels.workspace import EVERY_PLACE, checkout, commit, updates_in
+from .few_rows import check_visited, only_used_columns, uses_few_columns
 from .passes import SMALL, failed, pass_epoch, sequential
 
 
@@ -49,7 +52,7 @@ def sgd_epoch(
     X: Any,
     y: Any,
     theta: Array,
-    lr: float,
+    lr: float | Array,
     *,
     batch_size: int = 1,
     sampling: str = "shuffle",
@@ -58,17 +61,21 @@ def sgd_epoch(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: Array | None = None,
+    out: Array | None = None,
 ) -> float:
     """Visits the rows and updates `theta` after each batch, in place, or on an error not at all.
 
     Parameters
     ----------
-    X : array, table or sparse matrix of shape (m, n)
+    X : array, table, CSR or SciPy matrix of shape (m, n)
     y, loss, l2, sample_weight
         As in `cost`.
     theta : writable float array of shape (n + 1,) or (n,)
-    lr : float
-        The learning rate.
+    lr : float or array
+        The learning rate, or one for each update.
     batch_size : int
         Rows for each update, which uses their mean gradient.
     sampling : {"shuffle", "replace", "cyclic"}
@@ -77,6 +84,10 @@ def sgd_epoch(
         Not a seed, which in a loop would repeat its order.
     order : array of int, optional
         The rows to visit, as many as you like. It overrides `sampling` and `rng`.
+    l1, optimizer, state
+        As in `batch_step`.
+    out : array, optional
+        Gets each visit's h, from before its update.
 
     Returns
     -------
@@ -95,34 +106,68 @@ def sgd_epoch(
         check_generator(rng)
         kind = option("sampling", sampling)
         draw = 0.0 if kind == CYCLIC else uniform(rng)
-    return _epoch(X, y, theta, lr, batch_size, kind, draw, order, l2, sample_weight, loss=loss)
+    return _epoch(
+        X,
+        y,
+        theta,
+        lr,
+        order,
+        batch_size=batch_size,
+        sampling=kind,
+        draw=draw,
+        loss=loss,
+        l1=l1,
+        l2=l2,
+        sample_weight=sample_weight,
+        optimizer=optimizer,
+        state=state,
+        out=out,
+    )
 
 
 @jitable
-@with_fast_path(SMALL, failed=math.isnan)
+@with_fast_path(SMALL, failed=math.isnan, sparse=fast_matrix)
 def _epoch(
     X: Any,
     y: Any,
     theta: Array,
-    lr: float,
+    lr: float | Array,
+    order: Any,
+    *,
     batch_size: int,
     sampling: int,
     draw: float,
-    order: Any,
+    loss: Any,
+    l1: float,
     l2: float,
     sample_weight: Any,
-    loss: Any,
+    optimizer: Any,
+    state: Array | None,
+    out: Array | None,
 ) -> float:
-    formula, values, step_size = checked_loss(loss), updatable("theta", theta), non_negative("lr", lr)
-    rows = sequential(as_source(X, y, sample_weight, formula, True))
+    formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable("theta", theta)
+    size, lasso, ridge = checked_batch_size(batch_size), non_negative("l1", l1), non_negative("l2", l2)
+    rows = sequential(as_source(X, y, sample_weight, formula, True, False))
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
-    l2_decay, updated = np.empty(padded(rows.n_features)), copy_of(values)
-    l2_decay.fill(1 - step_size * non_negative("l2", l2))
-    step = Step(step_size, checked_batch_size(batch_size), l2_decay, None, None)
     visits = order_from(rows.n_rows, sampling, draw) if order is None else checked_order(order, rows.n_rows)
-    total = pass_epoch(rows, visits, updated, formula, step)
-    if not (math.isfinite(total) and storable(values, updated)):
-        return failed(step_size, False, rows, "theta", values)
-    assign(values, updated)
+    check_visited(rows, visits)
+    updates = (len(visits) - 1) // size + 1
+    least_lr, lrs = checked_lrs(lr, updates)
+    memory = checked_state(rule, state, values, least_lr, lasso)
+    result = no_values() if out is None else checked_out(out, len(visits), np.float64)
+    h = no_values() if out is None else np.empty(len(visits))
+    step = Step(least_lr, size, lasso, ridge, lrs, h, updates_in(memory), None)
+
+    if is_lazy(rule) and not (lasso or ridge) and uses_few_columns(rows, visits):
+        part, places = only_used_columns(rows, visits, len(values) - rows.n_features)
+        work = checkout(values, memory, places)
+        total = pass_epoch(part, order_from(len(visits), CYCLIC, 0.0), work, formula, step, rule)
+    else:
+        places = EVERY_PLACE
+        work = checkout(values, memory, places)
+        total = pass_epoch(rows, visits, work, formula, step, rule)
+    if not (math.isfinite(total) and commit(work, values, memory, places, updates)):
+        return failed(least_lr, False, rows, "theta", values, "state", memory)
+    assign(result, h)
     return total / len(visits)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .losses import value_and_slope
+from .optimizers import update
 
 __all__ = [
     "batch_step",
@@ -28,10 +29,25 @@ _Array = NDArray[Any]
 
 
 def _matrix(X: Any) -> Any:
+    if hasattr(X, "n_features"):  # a CSR or a SparseRow
+        indptr = getattr(X, "indptr", [0, len(X.data)])
+        dense, entries = np.zeros((len(indptr) - 1, X.n_features)), slice(indptr[0], indptr[-1])
+        np.add.at(
+            dense, (np.repeat(np.arange(len(dense)), np.diff(indptr)), X.indices[entries]), X.data[entries]
+        )
+        return dense
     if hasattr(X, "tocsr"):
         return X.tocsr().astype(np.float64)
     X = np.asarray(X, dtype=np.float64)
     return X[:, None] if X.ndim == 1 else X
+
+
+def _row(x: Any) -> Any:
+    return (
+        x.toarray().reshape(1, -1)
+        if hasattr(x, "toarray")
+        else _matrix(x if hasattr(x, "n_features") else [x])
+    )
 
 
 def _column(values: Any, m: int) -> _Array:
@@ -68,7 +84,7 @@ def predict(X: Any, theta: Any, *, out: _Array | None = None) -> _Array:
 
 
 def predict_row(x: Any, theta: Any) -> float:
-    return float(_hypothesis(_matrix([x]), theta)[0])
+    return float(_hypothesis(_row(x), theta)[0])
 
 
 def cost_and_gradient(
@@ -98,10 +114,10 @@ def cost(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
 ) -> float:
-    return cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)[
-        0
-    ]
+    J, _ = cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)
+    return J + l1 * float(np.abs(theta[-_matrix(X).shape[1] :]).sum()) if l1 else J
 
 
 def gradient(
@@ -129,11 +145,18 @@ def batch_step(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: _Array | None = None,
 ) -> float:
-    J, slope = cost_and_gradient(
-        X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight
-    )
-    theta -= lr * slope
+    objective: dict[str, Any] = {
+        "reduction": reduction,
+        "loss": loss,
+        "l2": l2,
+        "sample_weight": sample_weight,
+    }
+    J = cost(X, y, theta, l1=l1, **objective)
+    update(theta, gradient(X, y, theta, **objective), lr, _matrix(X).shape[1], l1, optimizer, state)
     return J
 
 
@@ -148,12 +171,16 @@ def sgd_step(
     weight: float = 1.0,
     normalized: bool = False,
     eps: float | None = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: _Array | None = None,
 ) -> float:
-    row, h = _matrix([x]), predict_row(x, theta)
+    row, h = _row(x), predict_row(x, theta)
     if normalized:
         x0 = len(theta) - row.shape[1]
         lr = lr / (eps + x0**2 + np.sum(row**2))
-    theta -= lr * _objective(row, _column(y, 1), _column(weight, 1), theta, 1.0, loss, l2)[1]
+    g = _objective(row, _column(y, 1), _column(weight, 1), theta, 1.0, loss, l2)[1]
+    update(theta, g, lr, row.shape[1], l1, optimizer, state)
     return h
 
 
@@ -168,7 +195,7 @@ def sgd_epoch(
     X: Any,
     y: Any,
     theta: _Array,
-    lr: float,
+    lr: Any,
     *,
     batch_size: int = 1,
     sampling: str = "shuffle",
@@ -177,16 +204,24 @@ def sgd_epoch(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    l1: float = 0.0,
+    optimizer: Any = None,
+    state: _Array | None = None,
+    out: _Array | None = None,
 ) -> float:
     X = _matrix(X)
     m = X.shape[0]
     y, w = _column(y, m), _column(sample_weight, m)
     order = draw_order(m, sampling=sampling, rng=rng) if order is None else np.asarray(order)
     total = 0.0
-    for start in range(0, len(order), batch_size):
+    starts = range(0, len(order), batch_size)
+    for start, step in zip(starts, np.broadcast_to(lr, len(starts)), strict=True):
         batch = order[start : start + batch_size]
+        if out is not None:
+            out[start : start + batch_size] = _hypothesis(X[batch], theta)
         total += _objective(X[batch], y[batch], w[batch], theta, 1.0, loss, 0.0)[0]
-        theta -= lr * _objective(X[batch], y[batch], w[batch], theta, len(batch), loss, l2)[1]
+        g = _objective(X[batch], y[batch], w[batch], theta, len(batch), loss, l2)[1]
+        update(theta, g, step, X.shape[1], l1, optimizer, state)
     return total / len(order)
 
 
@@ -194,18 +229,19 @@ def lms_filter(
     signal: Any,
     desired: Any,
     taps: _Array,
-    lr: float,
+    lr: Any,
     *,
     normalized: bool = False,
     eps: float | None = None,
     history: _Array | None = None,
+    l2: float = 0.0,
 ) -> tuple[_Array, _Array]:
     n = len(taps)
     samples = np.concatenate([np.zeros(n - 1) if history is None else history, signal], dtype=np.float64)
     desired, output = np.asarray(desired, dtype=np.float64), np.empty(len(signal))
-    for t in range(len(signal)):
+    for t, step in enumerate(np.broadcast_to(lr, len(signal))):
         newest_first = samples[t : t + n][::-1]
-        output[t] = sgd_step(newest_first, desired[t], taps, lr, normalized=normalized, eps=eps)
+        output[t] = sgd_step(newest_first, desired[t], taps, step, l2=l2, normalized=normalized, eps=eps)
     if history is not None:
         history[:] = samples[len(signal) :]
     return _result(output, signal, taps), _result(desired - output, signal, taps)

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compiler import Array
+from ..kernels.dense.optimise import optimise
+from ..kernels.steps import no_values
+from ..kernels.workspace import count_update, new_state, slots_in, updates_in
+from ..optimizers import Optimizer
 from .descent import Descent
 from .problem import Iterate, Point, dot
 from .search import COST_NOISE, linear_change
@@ -12,7 +16,7 @@ from .search import COST_NOISE, linear_change
 GROW, SHRINK = 1.25, 0.5  # a step that is found by backtracking
 
 
-def _stepped(descent: Descent, point: Point, step: float) -> Point:
+def plain_step(descent: Descent, point: Point, step: float) -> Point:
     (l1, l2, positive), scaling = descent.problem.penalty, descent.inverse_variance[1:]
     x = point.x - step * descent.direction(point.slope)
     coef = x[1:]
@@ -29,7 +33,7 @@ def _stepped(descent: Descent, point: Point, step: float) -> Point:
 def _backtracked(descent: Descent, point: Point, step: float) -> tuple[Point, float]:
     """For a loss with no largest curvature: shrinks the step until it gains a third of its promise."""
     for _ in range(200):
-        trial = _stepped(descent, point, step)
+        trial = plain_step(descent, point, step)
         promised = linear_change(descent.problem, point, trial.x)
         if trial.cost - point.cost <= promised / 3:
             return trial, GROW * step
@@ -39,19 +43,44 @@ def _backtracked(descent: Descent, point: Point, step: float) -> tuple[Point, fl
     return point, step
 
 
-def batch(descent: Descent, x: Array, lr: float | None, atol: float | None) -> Iterator[Iterate]:
+def _optimised(descent: Descent, point: Point, lr: float, rule: Optimizer, state: Array) -> Point:
+    """The optimizer sees the model on the scaled features, with its intercept about their centre."""
+    problem, root = descent.problem, np.sqrt(descent.inverse_variance)
+    slope, z = point.slope.copy(), np.divide(point.x, root, np.zeros(len(root)), where=root > 0)
+    slope[1:] += slope[0] * descent.lever + problem.penalty.l2 * point.x[1:]
+    z[0] -= dot(descent.lever, point.x[1:])
+    g, moment = descent.factor * root * slope, (lr, updates_in(state) + 1)
+    if not optimise(rule, z, slots_in(state, len(z)), g[1:], (g[0], 1.0, 0.0), moment):
+        return point._replace(cost=np.inf)
+    count_update(state)
+    x = z * root
+    x[0] += dot(descent.lever, x[1:])
+    return descent.evaluate(x)
+
+
+def batch(
+    descent: Descent, x: Array, lr: float | None, atol: float | None, rule: Optimizer | None
+) -> Iterator[Iterate]:
     problem, factor = descent.problem, descent.factor
     point = first = descent.evaluate(x)
     yield Iterate(problem.to_raw(x), first.cost)
     step = 1 / descent.steepness if lr is None else lr * factor
+    state = no_values() if rule is None else new_state(rule, len(x))
     while True:
         before = point.cost
-        if lr is None and problem.loss.max_curvature is None:
+        if rule is not None:
+            point = _optimised(descent, point, step / factor, rule, state)
+        elif lr is None and problem.loss.max_curvature is None:
             point, step = _backtracked(descent, point, step)
         else:
-            point = _stepped(descent, point, step)
+            point = plain_step(descent, point, step)
         if not point.cost <= first.cost:
-            descent.check(point.cost, first.cost, step / factor, lambda: 1 / descent.steepness / factor)
+            descent.check(
+                point.cost,
+                first.cost,
+                step / factor,
+                None if rule is not None else lambda: 1 / descent.steepness / factor,
+            )
         status = None
         if descent.converged(point, before - point.cost):
             status = "converged"

@@ -91,13 +91,15 @@ class Descent:
         worth_asking = self.problem.quadratic or gain <= 10 * allowed
         return worth_asking and point.cost - self._lowest_cost <= allowed
 
-    def check(self, cost: float, first_cost: float, lr: float, safe_step: Callable[[], float]) -> None:
-        problem = self.problem
-        if not cost <= DIVERGED * max(abs(first_cost), problem.cost_size) + self._rounding:
-            raise DivergenceError(
-                f"the step of {lr:g} is too large: the cost went from {self.factor * first_cost:.6g} to "
-                # A tenth is taken off, so that the step is still safe as printed.
-                f"{self.factor * cost:.6g}. lr={0.9 * safe_step():.2g} would work, and lr=None picks a "
-                "step itself",
-                [self.factor * cost],
-            )
+    def check(self, cost: float, first_cost: float, lr: float, safe_step: Callable[[], float] | None) -> None:
+        """Raises if the cost has diverged. No step is known to be safe for an optimizer."""
+        if cost <= DIVERGED * max(abs(first_cost), self.problem.cost_size) + self._rounding:
+            return
+        cure = "Use a smaller lr"
+        if safe_step:  # a tenth is taken off, so that the step is still safe as printed
+            cure = f"lr={0.9 * safe_step():.2g} would work, and lr=None picks a step itself"
+        raise DivergenceError(
+            f"the step of {lr:g} is too large: the cost went from {self.factor * first_cost:.6g} to "
+            f"{self.factor * cost:.6g}. {cure}",
+            [self.factor * cost],
+        )

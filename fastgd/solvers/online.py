@@ -24,7 +24,9 @@ class Online(NamedTuple):
 def _overshoot(epochs: Epochs, lr: float, cost: float) -> str | None:
     """A loss with a bounded slope never diverges. Too large a step just leaves a bad model."""
     problem = epochs.descent.problem
-    if cost - problem.baseline <= problem.cost_size or lr <= OVERSHOOT * (safe := epochs.safe_step()):
+    if epochs.rule is not None or cost - problem.baseline <= problem.cost_size:
+        return None
+    if lr <= OVERSHOOT * (safe := epochs.safe_step()):
         return None
     if cost <= 2 * abs(problem.measure(np.zeros(problem.n + 1), False).cost):
         return None
@@ -56,7 +58,7 @@ def online_pass(
     if lr is not None:
         last = epochs.run(x, lr)[0]
         before, after = (problem.measure(at, False).cost for at in (x, last))
-        descent.check(after, before, lr, epochs.safe_step)
+        descent.check(after, before, lr, epochs.safe_step if epochs.rule is None else None)
         return Online(problem.to_raw(last), problem.to_raw(last), visits), _overshoot(
             epochs, lr, max(before, after)
         )

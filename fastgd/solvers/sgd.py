@@ -1,4 +1,4 @@
-"""Stochastic gradient descent, an epoch an iteration. The L2 penalty takes a proximal step."""
+"""Stochastic gradient descent, an epoch an iteration. With plain steps, the penalties take a proximal one."""
 
 import itertools
 from collections import deque
@@ -10,7 +10,10 @@ from ..compiler import Array
 from ..data.rows import Rows
 from ..data.source import in_sequence
 from ..kernels.sampling import CYCLIC, order_from
-from ..kernels.steps import Step
+from ..kernels.steps import Scaling, Step, no_values
+from ..kernels.workspace import EVERY_PLACE, checkout, commit, new_state, updates_in
+from ..optimizers import Optimizer
+from .batch import plain_step
 from .descent import Descent
 from .newton import curved_view
 from .problem import Iterate, Point, Problem, dot, pad
@@ -26,8 +29,17 @@ MAX_SEGMENT_WORK = 1 << 26  # numbers read between two chances for Ctrl-C
 class Epochs:
     """Runs epochs on the scaled features."""
 
-    def __init__(self, descent: Descent, batch_size: int, sampling: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        descent: Descent,
+        batch_size: int,
+        sampling: int,
+        rng: np.random.Generator,
+        rule: Optimizer | None,
+    ) -> None:
         self.descent, self._batch_size, self._sampling, self._rng = descent, batch_size, sampling, rng
+        self.rule, length = rule, descent.problem.n + descent.problem.intercept
+        self.state = no_values() if rule is None else new_state(rule, length)  # on the scaled features
         self._shift = pad(descent.centre)
         self._mean_weight = descent.problem.summary.weight / descent.problem.summary.n_rows
 
@@ -41,13 +53,33 @@ class Epochs:
 
     def run(self, x: Array, lr: float, snapshots: int = 1) -> tuple[Array, Array]:
         """The last iterate, and the average of about `snapshots` of them."""
-        problem, scaling, lever = self.descent.problem, self.descent.inverse_variance[1:], self.descent.lever
-        l2_decay = 1 / (1 + lr * problem.penalty.l2 * scaling)
-        step = Step(
-            lr / self._mean_weight, self._batch_size, pad(l2_decay), pad(scaling * l2_decay), self._shift
-        )
-        state, total, visits = x.copy(), np.zeros(len(x)), 0
-        state[0] -= dot(lever, x[1:])
+        problem, lever, step = self.descent.problem, self.descent.lever, self._step(lr)
+        last, total, visits = x.copy(), np.zeros(len(x)), 0
+        last[0] -= dot(lever, x[1:])
+        theta = last[int(not problem.intercept) :]
+        work, done = checkout(theta, self.state, EVERY_PLACE), updates_in(self.state)
+        for rows, order in self._segments(snapshots):
+            rows.epoch(order, work, problem.loss, step._replace(done=done), self.rule)
+            total[len(x) - len(theta) :] += len(order) * work[:, 0]
+            visits, done = visits + len(order), done - (-len(order) // self._batch_size)
+        if not commit(work, theta, self.state, EVERY_PLACE, done - updates_in(self.state)):
+            theta[:] = np.nan
+        total /= visits
+        for result in (last, total):
+            result[0] += dot(lever, result[1:])
+        return last, total
+
+    def _step(self, lr: float) -> Step:
+        (l1, l2, _), inverse_variance = self.descent.problem.penalty, self.descent.inverse_variance[1:]
+        unit, l2_decay = self._mean_weight, 1 / (1 + lr * l2 * inverse_variance)
+        if self.rule is None:
+            lr, l1, inverse_variance = lr / unit, l1 * unit, inverse_variance * l2_decay
+        scaling = Scaling(pad(inverse_variance), pad(l2_decay), self._shift, unit)
+        return Step(lr, self._batch_size, l1, l2, no_values(), no_values(), 0, scaling)
+
+    def _segments(self, snapshots: int) -> Iterator[tuple[Rows, Array]]:
+        """The epoch's visits, in pieces after each of which a snapshot is taken."""
+        problem = self.descent.problem
         for rows in in_sequence(problem.data).chunks():
             order = order_from(
                 rows.n_rows, self._sampling, 0.0 if self._sampling == CYCLIC else self._rng.random()
@@ -56,15 +88,8 @@ class Epochs:
             affordable = min(snapshots * rows.n_rows // problem.summary.n_rows, rows.work // (16 * problem.n))
             segments = max(affordable, rows.work // MAX_SEGMENT_WORK, 1)
             size = max(rows.n_rows // segments // self._batch_size + 1, MIN_SEGMENT) * self._batch_size
-            for start in range(0, rows.n_rows, size):
-                segment = order[start : start + size]
-                rows.epoch(segment, state[int(not problem.intercept) :], problem.loss, step)
-                total += len(segment) * state
-                visits += len(segment)
-        total /= visits
-        for result in (state, total):
-            result[0] += dot(lever, result[1:])
-        return state, total
+            for part, visits in rows.stretches(order, size):
+                yield from ((part, visits[start : start + size]) for start in range(0, len(visits), size))
 
 
 def scheduled_sgd(epochs: Epochs, x: Array, schedule: Callable[[int], float]) -> Iterator[Iterate]:
@@ -75,7 +100,7 @@ def scheduled_sgd(epochs: Epochs, x: Array, schedule: Callable[[int], float]) ->
     for epoch in itertools.count():
         lr = schedule(epoch)
         before, point = point.cost, descent.evaluate(epochs.run(point.x, lr)[0], False)
-        descent.check(point.cost, first.cost, lr, epochs.safe_step)
+        descent.check(point.cost, first.cost, lr, epochs.safe_step if epochs.rule is None else None)
         status = "converged" if descent.converged(point, before - point.cost) else None
         yield Iterate(descent.problem.to_raw(point.x), point.cost, status)
 
@@ -98,9 +123,14 @@ def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
             best = min(best, average, key=lambda point: point.cost)
             move = _best_mixture(problem, best, recent)
             for share in (1.0, 0.25, 0.05):
-                if (mixed := descent.evaluate(best.x + share * move)).cost < best.cost:
+                x = best.x + share * move
+                if problem.penalty.l1:  # no coefficient changes its sign
+                    x[1:] *= x[1:] * best.x[1:] > 0
+                if (mixed := descent.evaluate(x)).cost < best.cost:
                     recent.append(best := mixed)
                     break
+        if problem.penalty.l1:  # an average has no exact zeros, so a proximal step makes them
+            best = min(plain_step(descent, best, 1 / descent.steepness), best, key=lambda point: point.cost)
         status = "converged" if descent.converged(best, before - best.cost) else None
         yield Iterate(problem.to_raw(best.x), best.cost, status)
 
@@ -118,7 +148,7 @@ def _best_mixture(problem: Problem, base: Point, points: Iterable[Point]) -> Arr
     # A quadratic would have no negative curvature, so the lowest value shows how far to trust the rest.
     trusted = values > max(1e-10, -values[0])
     basis = vectors[:, trusted] * unit[:, None] / np.sqrt(values[trusted])
-    return -np.einsum("i,ik", basis @ (np.einsum("ik,k", moves, slope) @ basis), moves)
+    return -np.einsum("i,ik", basis @ (np.einsum("ik,k", moves, problem.steepest(base)) @ basis), moves)
 
 
 def _measured_hessian(problem: Problem, x: Array, moves: Array) -> Array:

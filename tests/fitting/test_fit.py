@@ -301,8 +301,7 @@ def test_what_is_not_finite_is_located(rng, name):
     ("options", "error", "message"),
     [
         ({"solver": "adam"}, ValueError, "solver must be one of"),
-        ({"solver": "sgd", "l1": 0.1}, ValueError, "SGD takes neither"),
-        ({"solver": "sgd", "positive": True}, ValueError, "SGD takes neither"),
+        ({"solver": "sgd", "positive": True}, ValueError, "SGD does not take positive"),
         ({"solver": SGD(lambda epoch: -1)}, ValueError, "lr must be finite"),
         ({"scaling": "minmax"}, ValueError, "scaling must be one of"),
         ({"l1": -1}, ValueError, "l1 must be"),

@@ -17,7 +17,17 @@ from .arithmetic import (
     zeros,
 )
 from .integers import capped, high_product, opaque, span
-from .memory import add_to, deinterleave, load, prefetch, prefetch_soon, store, take
+from .memory import (
+    add_to,
+    deinterleave,
+    load,
+    prefetch,
+    prefetch_soon,
+    put_columns,
+    store,
+    take,
+    take_columns,
+)
 from .tiles import combine, highest, lowest, pack, row_sums, tile_of, total, transpose, unpack
 from .vector import LINE
 
@@ -40,12 +50,14 @@ __all__ = [
     "prefetch",
     "prefetch_soon",
     "product_error",
+    "put_columns",
     "register",
     "rounded_to",
     "row_sums",
     "span",
     "store",
     "take",
+    "take_columns",
     "tile_of",
     "total",
     "transpose",

@@ -11,6 +11,7 @@ from .vector import (
     I32,
     I64,
     LINE,
+    Vector,
     branch,
     call_intrinsic,
     convert,
@@ -237,3 +238,46 @@ def deinterleave(_: Any, rows: Any, first: Any, columns: Any, like: Any, ahead: 
         return pack_items(context, builder, result, up_to(len(columns)))
 
     return result(rows, types.int64, columns, like, types.int64), generate
+
+
+def _cell(context: Any, builder: Any, array: Any, value: Any, kinds: Any, index: Any) -> Any:
+    kind = types.Tuple(kinds)
+    (address,), _ = _addresses(
+        context, builder, (array, kind), (value, context.make_tuple(builder, kind, index))
+    )
+    return builder.bitcast(address, context.get_value_type(array.dtype).as_pointer())
+
+
+@intrinsic
+def take_columns(_: Any, array: Any, rows: Any, columns: Any) -> Any:
+    """A tile with `array[rows, column]` for each of a tuple of columns."""
+    result = types.UniTuple(Vector(array.dtype, len(rows)), len(columns))
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        tile = []
+        for column in items(builder, columns, args[2]):
+            vector = ir.Constant(context.get_value_type(result[0]), None)
+            for lane, row in enumerate(items(builder, rows, args[1])):
+                cell = _cell(context, builder, array, args[0], (rows[0], columns[0]), (row, column))
+                vector = builder.insert_element(
+                    vector, builder.load(cell, typ=vector.type.element), I32(lane)
+                )
+            tile.append(vector)
+        return context.make_tuple(builder, result, tile)
+
+    return result(array, rows, columns), generate
+
+
+@intrinsic
+def put_columns(_: Any, array: Any, rows: Any, columns: Any, tile: Any) -> Any:
+    """The reverse of `take_columns`."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        for column, vector in zip(
+            items(builder, columns, args[2]), items(builder, tile, args[3]), strict=True
+        ):
+            for lane, row in enumerate(items(builder, rows, args[1])):
+                cell = _cell(context, builder, array, args[0], (rows[0], columns[0]), (row, column))
+                builder.store(builder.extract_element(vector, I32(lane)), cell)
+
+    return types.none(array, rows, columns, tile), generate

@@ -5,7 +5,10 @@ from typing import Any
 
 from ...compiler import Input, Output, inline, simd, small_kernel
 from ...losses import Loss
+from ...optimizers import Optimizer
+from ..steps import RowStep, shrunk
 from ..sums import weighted_loss
+from .optimise import optimise
 
 
 @inline
@@ -26,9 +29,10 @@ def _prediction_and_norm(x: Input, theta: Input) -> tuple[float, float]:
 
 
 @inline
-def _updated(x: Input, theta: Input, j: int, l2_decay: float, step: float) -> Any:
-    feature, coef = _load(x, theta, j)
-    return simd.rounded_to(theta, simd.multiply_add(feature, step, coef * l2_decay))
+def _updated(x: Input, theta: Input, j: int, move: tuple[float, float, float]) -> Any:
+    (feature, coef), (l2_decay, factor, threshold) = _load(x, theta, j), move
+    moved = simd.multiply_add(feature, factor, coef * l2_decay)
+    return simd.rounded_to(theta, shrunk(moved, threshold) if threshold else moved)
 
 
 @small_kernel
@@ -37,27 +41,42 @@ def predict_one(x: Input, theta: Input) -> float:
 
 
 @small_kernel
-def step_one(
-    x: Input, y: float, theta: Output, loss: Loss, lr: float, l2: float, weight: float, eps: float
-) -> float:
-    """The LMS rule, normalised if eps > 0. Returns h, or NaN and leaves `theta` as it was."""
+def step_one(x: Input, y: float, theta: Output, loss: Loss, step: RowStep) -> float:
+    """A plain step. Returns h, or NaN and leaves `theta` as it was."""
     n, x0 = len(x), len(theta) - len(x)
     h, norm = _prediction_and_norm(x, theta)
-    if eps:
-        lr /= eps + norm
-    step, l2_decay = -lr * weighted_loss(loss, h, y, weight)[1], 1 - lr * l2
-    intercept = theta.dtype.type(theta[0] + step * x0)
+    lr = step.lr / (step.eps + norm) if step.eps else step.lr
+    l2_decay, factor, threshold = move = (
+        1 - lr * step.l2,
+        -lr * weighted_loss(loss, h, y, step.weight)[1],
+        lr * step.l1 if step.l1 else 0.0,
+    )
+    intercept = theta.dtype.type(theta[0] + factor * x0)
     # A dry run first: times 0, a finite number gives 0, and any other NaN.
     faults = zero = simd.zeros(0.0)
     for j in range(0, n, simd.lanes(zero)):
-        faults = simd.multiply_add(zero, _updated(x, theta, j, l2_decay, step), faults)
+        faults = simd.multiply_add(zero, _updated(x, theta, j, move), faults)
     if not math.isfinite(simd.total(faults) + (h * 0 + y * 0) + intercept):
         return math.nan
     whole = n - n % simd.lanes(zero) if theta.strides[0] == theta.itemsize else 0
     for j in range(0, whole, simd.lanes(zero)):
-        simd.store(theta, x0 + j, _updated(x, theta, j, l2_decay, step))
+        simd.store(theta, x0 + j, _updated(x, theta, j, move))
     for j in range(whole, n):
-        theta[x0 + j] = simd.multiply_add(x[j], step, l2_decay * theta[x0 + j])
+        moved = simd.multiply_add(x[j], factor, l2_decay * theta[x0 + j])
+        theta[x0 + j] = shrunk(moved, threshold) if threshold else moved
     if x0:
         theta[0] = intercept
     return h
+
+
+@small_kernel
+def optimise_one(
+    x: Input, y: float, theta: Output, slots: Output, loss: Loss, step: RowStep, rule: Optimizer
+) -> float:
+    """`step_one` with an optimizer."""
+    h = predict_one(x, theta)
+    slope = weighted_loss(loss, h, y, step.weight)[1]
+    done = math.isfinite(slope + (h * 0 + y * 0)) and optimise(
+        rule, theta, slots, x, (slope, slope, step.l2), (step.lr, step.t)
+    )
+    return h if done else math.nan

@@ -1,14 +1,23 @@
 """The passes over all CSR rows."""
 
+from typing import Any
+
 import numpy as np
 
-from ...compiler import Buffer, Input, Output, kernel
+from ...compiler import Buffer, Input, Output, inline, kernel
 from ...losses import Loss
 from ..buffers import scratch
+from ..scan import signed
 from ..sums import GRADIENT, Targets, intercept_of, sliced, to_slopes
 from .rows import CSR, add_row, dot, entries, entry
 
 BLOCK = 128  # rows
+
+
+@inline
+def work_of(X: CSR) -> Any:
+    """How many numbers a pass reads."""
+    return 2 * (signed(X.indptr[-1]) - signed(X.indptr[0])) + len(X.indptr) - 1
 
 
 @kernel

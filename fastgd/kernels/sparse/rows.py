@@ -1,4 +1,4 @@
-"""One row of a CSR matrix. Its indices have been checked, and may be unsorted or repeated.
+"""One row of a CSR matrix. Past `are_sound`, its indices are trusted. They may repeat.
 
 `origin` is None, or is subtracted from the stored entries as they are read. That centres a column
 which has an entry in every row, and it is 0 for the others.
@@ -8,16 +8,37 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler import Buffer, inline, simd
+from ...compiler import Buffer, Input, inline, simd, small_kernel
+from ..scan import all_below, signed
+from ..steps import prefetch_target, row_at
+from ..sums import Targets
 
 
 class CSR(NamedTuple):
-    """`indptr` need not begin at 0, so a block of rows shares its parent's entries."""
+    """A sparse matrix by rows, of plain arrays. Compiled code can build and pass it.
+
+    Parameters
+    ----------
+    data, indices, indptr : arrays
+        As in SciPy: row i has the values `data[indptr[i]:indptr[i + 1]]`, in those `indices`. They may
+        be unsorted, and repeated ones are summed. `indptr` need not begin at 0.
+    n_features : int
+
+    Examples
+    --------
+    >>> X = fastgd.CSR(np.array([2.0, 1.0]), np.array([3, 0]), np.array([0, 1, 2]), n_features=5)
+    >>> fastgd.predict(X, np.arange(5.0))
+    array([6., 0.])
+    """
 
     data: Buffer
     indices: Buffer
     indptr: Buffer
     n_features: int
+
+
+CSR.__module__ = "fastgd"
+AHEAD, SOON = 8, 3  # visits: a row is prefetched twice, as in a dense epoch
 
 
 @inline
@@ -48,3 +69,42 @@ def add_row(
     for k in entries(X, i):
         j, x = entry(X, k, origin)
         out[j] = simd.multiply_add(factor, x if scaling is None else x * scaling[j], out[j])
+
+
+@small_kernel
+def are_sound(X: CSR, rows: Input) -> bool:
+    """Whether the entries of these rows, or of all if none is given, lie in the arrays and in the columns."""
+    size, sound = min(len(X.data), len(X.indices)), True
+    for k in range(len(rows) or len(X.indptr) - 1):
+        i = signed(rows[k]) if len(rows) else k
+        start, stop = signed(X.indptr[i]), signed(X.indptr[i + 1])
+        sound &= (start >= 0) & (start <= stop) & (stop <= size)
+        if len(rows) and not (sound and all_below(X.indices[start:stop], X.n_features)):
+            return False
+    everything = slice(signed(X.indptr[0]), signed(X.indptr[-1]))
+    return sound and (len(rows) > 0 or all_below(X.indices[everything], X.n_features))
+
+
+@inline
+def _prefetch_range(values: Buffer, start: int, stop: int) -> None:
+    while start < stop:
+        simd.prefetch(values, start)
+        start += simd.lanes(simd.zeros(values))
+    simd.prefetch(values, stop - 1)
+
+
+@inline
+def _prefetch_row(X: CSR, targets: Targets, i: Any) -> None:
+    start, stop = signed(X.indptr[i]), signed(X.indptr[i + np.uint64(1)])
+    _prefetch_range(X.data, start, stop)
+    _prefetch_range(X.indices, start, stop)
+    prefetch_target(targets, i)
+
+
+@inline
+def prefetch_rows(X: CSR, targets: Targets, order: Input, visit: int) -> None:
+    """Those that come later. Where a row lies must arrive before the row can be prefetched."""
+    simd.prefetch(X.indptr, row_at(order, visit + 3 * AHEAD))
+    simd.prefetch(X.indptr, row_at(order, visit + 2 * AHEAD) + 1)
+    _prefetch_row(X, targets, row_at(order, visit + AHEAD))
+    _prefetch_row(X, targets, row_at(order, visit + SOON))
