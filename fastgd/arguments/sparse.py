@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 
 from ..compiler import Array, jitable, twin
+from ..compiler.entry import DTYPES
 from ..compiler.inlining import converted
 from ..errors import refuse
 from ..kernels.scan import all_below
@@ -146,25 +147,33 @@ def _one_row(x: Any) -> Any:
     return _checked_sparse_row if is_type_of(x, SparseRow) else _checked_dense_row
 
 
-def fast_matrix(X: Any) -> CSR | None:
-    """For `with_fast_path`: a `CSR` of the arrays of X, if it has such."""
+def _are_plain(data: Any, indices: Any) -> bool:
+    return type(data) is type(indices) is np.ndarray and data.dtype in DTYPES and indices.dtype in DTYPES
+
+
+def fast_matrix(X: Any) -> tuple[type, tuple[Any, ...]] | None:
+    """For `with_fast_path`."""
     if type(X) is CSR:
-        return X
-    if getattr(X, "format", None) == "csr" and _is_scipy(X) and len(shape := X.shape) == 2:
-        indptr = X.indptr
-        if len(indptr) == shape[0] + 1 and not indptr[0]:
-            return tuple.__new__(CSR, (X.data, X.indices, indptr, shape[1]))
-    return None
+        fields = X[:]
+    elif getattr(X, "format", None) == "csr" and len(shape := X.shape) == 2:
+        fields = X.data, X.indices, X.indptr, shape[1]
+        if len(fields[2]) != shape[0] + 1 or fields[2].item(0):
+            return None
+    else:
+        return None
+    indptr = fields[2]
+    return (
+        (CSR, fields)
+        if _are_plain(fields[0], fields[1]) and type(indptr) is np.ndarray and indptr.dtype in DTYPES
+        else None
+    )
 
 
-def fast_row(x: Any) -> SparseRow | None:
+def fast_row(x: Any) -> tuple[type, tuple[Any, ...]] | None:
     if type(x) is SparseRow:
-        return x
-    if (
-        (X := fast_matrix(x)) is not None
-        and type(x) is not CSR
-        and x.shape[0] == 1
-        and X.indptr[1] == len(X.data)
-    ):
-        return SparseRow(X.data, X.indices, X.n_features)
+        return (SparseRow, x[:]) if _are_plain(x[0], x[1]) else None
+    if matrix := fast_matrix(x):
+        data, indices, indptr, n = matrix[1]
+        if indptr.shape == (2,) and indptr.tolist() == [0, len(data)]:
+            return SparseRow, (data, indices, n)
     return None

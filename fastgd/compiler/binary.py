@@ -1,7 +1,9 @@
 """The machine code of one call: built once, kept on disk, and called from Python or through a pointer."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
@@ -122,6 +124,18 @@ def _compile(function: Callable[..., Any], call: Call, symbol: str) -> tuple[Any
     return library, returns, environment
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Compiling makes so many objects that the garbage collector would take a fifth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 @global_compiler_lock
 @functools.cache
 def binary(function: Callable[..., Any], call: Call) -> Binary:
@@ -132,7 +146,7 @@ def binary(function: Callable[..., Any], call: Call) -> Binary:
         code, returns, environment, links = serialize.loads(stored)
         library = context.codegen().unserialize_library(code)
     else:
-        with event.trigger_event("fastgd:compile", data=symbol):
+        with event.trigger_event("fastgd:compile", data=symbol), _without_collections():
             library, returns, environment = _compile(function, call, symbol)
         names = [item.name for item in library._final_module.functions]
         slots = [name.removeprefix(BINDER) for name in names if name.startswith(BINDER)]

@@ -46,6 +46,13 @@ class _Refused(Exception):
     """Compiled code does not take arguments of these types."""
 
 
+def _entry_type(kind: Any, role: Any) -> Any:
+    """Named tuples are slow to dispatch, so they come as plain ones, with their class as their role."""
+    if isinstance(kind, types.BaseTuple) and hasattr(role, "_fields"):
+        return types.BaseTuple.from_types(list(kind), role)
+    return generalised(kind, role)
+
+
 def _dispatcher(function: Callable[..., Any], roles: dict[str, Any], strings: Call) -> Dispatcher:
     """For calls with arguments of these names and annotations, and with these strings."""
 
@@ -55,7 +62,7 @@ def _dispatcher(function: Callable[..., Any], roles: dict[str, Any], strings: Ca
             return None
         try:
             return binary(
-                function, (*zip(roles, map(generalised, kinds, roles.values()), strict=True), *strings)
+                function, (*zip(roles, map(_entry_type, kinds, roles.values()), strict=True), *strings)
             )
         except TypingError as error:
             if "fastgd: " not in str(error):
@@ -70,8 +77,13 @@ def _dispatcher(function: Callable[..., Any], roles: dict[str, Any], strings: Ca
     return Dispatcher(function, len(roles), specialise)
 
 
-def _route(function: Callable[..., Any], count: int, *options: str) -> tuple[list[int], Callable[..., Any]]:
-    """For `count` positional arguments and then these options: where arrays may be, and what to call."""
+def _route(
+    function: Callable[..., Any], first: Any, count: int, *options: str
+) -> tuple[list[int], Callable[..., Any]]:
+    """For `count` positional arguments and then these options: where arrays may be, and what to call.
+
+    `first` is the class of the first argument, if that is a named tuple.
+    """
     signature = inspect.signature(function)
     signature.bind(*range(count), **dict.fromkeys(options))
     names = [*list(signature.parameters)[:count], *options]
@@ -80,37 +92,37 @@ def _route(function: Callable[..., Any], count: int, *options: str) -> tuple[lis
         name: Input if note is Any else float if note is float else Output
         for name, note in annotations.items()
     }
+    roles[names[0]] = first or roles[names[0]]
     arrays = [
         k
         for k, name in enumerate(names)
-        if name not in STATIC and annotations[name] not in (float, int, bool)
+        if (k or not first) and name not in STATIC and annotations[name] not in (float, int, bool)
     ]
     static = [k for k, name in enumerate(names) if name in STATIC][::-1]
 
     @functools.cache
-    def for_strings(*strings: tuple[int, str]) -> Dispatcher:
-        given = tuple((names[k], types.literal(text)) for k, text in strings)
-        return _dispatcher(function, {name: roles[name] for name in names if name not in dict(given)}, given)
+    def specialised(*choices: tuple[int, Any]) -> Dispatcher:
+        """For these strings and classes of formulas, by position."""
+        strings = tuple((names[k], types.literal(choice)) for k, choice in choices if isinstance(choice, str))
+        chosen = roles | {names[k]: choice for k, choice in choices}
+        return _dispatcher(
+            function, {name: role for name, role in chosen.items() if not isinstance(role, str)}, strings
+        )
 
     def with_static_options(*arguments: Any) -> Any:
-        values, strings = list(arguments), []
+        values, choices = list(arguments), []
         for k in static:
             if (kind := type(values[k])) is str:
-                strings.append((k, values.pop(k)))
+                choices.append((k, values.pop(k)))
             elif kind in DECLARED:
-                values[k] = frozen(values[k])
+                formula = frozen(values[k])
+                choices.append((k, type(formula)))
+                values[k] = formula[:]
             elif values[k] is not None:
                 raise _Refused
-        return for_strings(*strings)(*values)
+        return specialised(*choices)(*values)
 
-    return arrays, with_static_options if static else for_strings()
-
-
-def _is_plain(parts: tuple[Any, ...]) -> bool:
-    for part in parts[:-1]:
-        if type(part) is not ndarray or part.dtype not in DTYPES:
-            return False
-    return type(parts[-1]) is int
+    return arrays, with_static_options if static else specialised()
 
 
 def with_fast_path(
@@ -120,8 +132,8 @@ def with_fast_path(
 
     Any other call runs the same lines in the interpreter. So does a call whose first argument has
     more than `max_size` numbers, for the sake of threads, and one that has raised or `failed`, which
-    the interpreter can explain. `sparse` may turn a first argument that is no array into a named
-    tuple of arrays and a width.
+    the interpreter can explain. `sparse` may turn a first argument that is no array into the
+    class of a named tuple and its fields, of which the arrays must be plain.
     """
 
     def wrap(function: Function) -> Function:
@@ -129,22 +141,23 @@ def with_fast_path(
 
         @functools.wraps(function)
         def call(*args: Any, **options: Any) -> Any:
-            first = args[0] if args else None
-            if type(first) is ndarray:
-                small = first.size <= max_size
+            values, kind = args, None
+            if args and type(args[0]) is ndarray:
+                small = args[0].size <= max_size
+            elif args and sparse and (found := sparse(args[0])):
+                kind, values = found[0], (found[1], *args[1:])
+                small = 2 * len(found[1][0]) <= max_size
             else:
-                first = sparse(first) if sparse else None
-                small = first is not None and _is_plain(first) and 2 * len(first[0]) <= max_size
+                small = False
             if small:
-                form = (len(args), tuple(options)) if options else len(args)
-                values = args if first is args[0] else (first, *args[1:])
+                form = (kind, len(args), tuple(options)) if options or kind else len(args)
                 if options:
                     values += tuple(options.values())
                 try:
                     arrays, compiled = routes.get(form) or routes.setdefault(
-                        form, _route(function, len(args), *options)
+                        form, _route(function, kind, len(args), *options)
                     )
-                    for k in arrays if type(first) is ndarray else arrays[1:]:
+                    for k in arrays:
                         value = values[k]
                         if (
                             value.dtype not in DTYPES

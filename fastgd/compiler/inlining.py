@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple, TypeVar
 
+from llvmlite import binding
 from numba import types
-from numba.core import codegen, compiler, errors
+from numba.core import cgutils, codegen, compiler, errors
 from numba.core.registry import cpu_target
 from numba.core.typing import signature, templates
 from numba.core.typing.typeof import typeof
@@ -33,8 +34,8 @@ class Code(NamedTuple):
 class Draft(codegen.JITCodeLibrary):
     """The unoptimised IR of one function. The kernel that uses it links it, and all that it calls."""
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+    def add_ir_module(self, module: Any) -> None:
+        self._final_module.link_in(binding.parse_assembly(cgutils.normalize_ir_text(str(module))))
 
     def finalize(self) -> None:
         self._finalized = True

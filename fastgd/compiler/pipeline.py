@@ -96,6 +96,7 @@ class Pipeline(compiler.CompilerBase):
         pipeline.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, note)
             for step, note in pipeline.passes
+            if step is not typed_passes.NopythonRewrites  # it only fuses array expressions, and slowly
         ]
         pipeline.add_pass_after(_SettleNoneTests, untyped_passes.IRProcessing)
         pipeline.finalize()

@@ -97,9 +97,7 @@ class DenseRows(Rows):
         So the rows of a stretch are gathered in rising order, which reads the columns as streams.
         """
         (m, n), scratch = self.X.shape, max(self.X.nbytes // 8, MIN_SCRATCH)
-        most = (
-            int(0.97 * scratch) // (n * self.X.itemsize + 32) // unit * unit
-        )  # with targets and row numbers
+        most = scratch // (n * self.X.itemsize + 24) // unit * unit  # with targets and row numbers
         if n < 3 or not by_column(self.X) or len(order) * n < max(SERIAL_WORK, m) or not most:
             yield self, order
             return

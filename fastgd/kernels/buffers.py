@@ -6,6 +6,7 @@ import numpy as np
 
 from ..compiler import Buffer, Input, inline, jitable
 from ..compiler.simd import LINE
+from ..compiler.views import as_matrix
 
 PADDING = 16  # the most lanes in a vector
 
@@ -23,7 +24,7 @@ def scratch(height: int, width: int, dtype: Any) -> Buffer:
     for k in range(len(memory)):
         memory[k] = 0
     skip = -np.int64(memory.ctypes.data) % LINE // memory.itemsize
-    return memory[skip : skip + size].reshape(height, padded(width))
+    return as_matrix(memory, skip, height, padded(width))
 
 
 @jitable

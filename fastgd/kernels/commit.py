@@ -36,6 +36,12 @@ def assign(target: Output, values: Input) -> None:
         target[j] = values[j]
 
 
+@small_kernel
+def fill(target: Output, value: float) -> None:
+    for j in range(len(target)):
+        target[j] = value
+
+
 @jitable
 def copy_of(values: Input) -> Buffer:
     """In float64."""

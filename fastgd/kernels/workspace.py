@@ -11,9 +11,9 @@ of `theta`. Users store states, so that layout is fixed.
 import math
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from ..compiler import Buffer, Input, Output, jitable, small_kernel
+from ..compiler.views import as_matrix
 from ..optimizers import Optimizer
 from .steps import slot_numbers
 
@@ -30,10 +30,7 @@ def new_state(rule: Optimizer, length: int) -> Buffer:
 @jitable
 def slots_in(state: Output, length: int) -> Output:
     """A view with a row for each slot. It has none if the state is empty, as for plain steps."""
-    stride = state.strides[0]
-    return as_strided(
-        state[SLOTS:], (len(state) and (len(state) - SLOTS) // length, length), (length * stride, stride)
-    )
+    return as_matrix(state, SLOTS, len(state) and (len(state) - SLOTS) // length, length)
 
 
 @small_kernel

@@ -12,11 +12,11 @@ from ..arguments.targets import check_weight, checked_loss
 from ..compiler import Array, jitable, public_kernel
 from ..kernels.commit import assign, descend
 from ..kernels.dense.optimise import optimise
-from ..kernels.steps import RowStep, is_lazy
+from ..kernels.steps import RowStep
 from ..kernels.sums import GRADIENT, WEIGHT, finish_gradient
 from ..kernels.workspace import checkout, commit, count_update, slots_in, updates_in
 from ..losses import Loss
-from .few_rows import only_used_columns, uses_few_columns
+from .few_rows import can_narrow, only_used_columns, sparse_matrix
 from .passes import SMALL, failed, pass_predict, pass_sums
 
 
@@ -195,6 +195,22 @@ def _step(source: Any, theta: Array, slots: Array, mean: bool, loss: Loss, step:
     return J if done else math.nan
 
 
+@jitable
+def _update(
+    source: Any, sparse: Any, model: tuple[Array, Array], mean: bool, loss: Loss, step: RowStep, rule: Any
+) -> float:
+    """`_step` on `theta` and the state, or on just the part of them that sparse rows use."""
+    theta, state = model
+    if sparse is not None and can_narrow(sparse, ALL_ROWS, step.l1, step.l2, rule):
+        part, places = only_used_columns(source, ALL_ROWS, len(theta) - source.n_features)
+        work = checkout(theta, state, places)
+        J = _step(part, work[:, 0], work[:, 1:].T, mean, loss, step, rule)
+        return J if not math.isnan(J) and commit(work, theta, state, places, 1) else math.nan
+    J = _step(source, theta, slots_in(state, len(theta)), mean, loss, step, rule)
+    count_update(state, not math.isnan(J))
+    return J
+
+
 @public_kernel(max_size=SMALL, sparse=fast_matrix, failed=math.isnan)
 def batch_step(
     X: Any,
@@ -243,13 +259,5 @@ def batch_step(
     check_theta(values, source.n_features)
     memory = checked_state(rule, state, values, step_size, lasso)
     step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, 1.0, 0.0)
-    if is_lazy(rule) and not (lasso or ridge) and uses_few_columns(source, ALL_ROWS):
-        part, places = only_used_columns(source, ALL_ROWS, len(values) - source.n_features)
-        work = checkout(values, memory, places)
-        J = _step(part, work[:, 0], work[:, 1:].T, mean, formula, step, rule)
-        done = not math.isnan(J) and commit(work, values, memory, places, 1)
-    else:
-        J = _step(source, values, slots_in(memory, len(values)), mean, formula, step, rule)
-        done = not math.isnan(J)
-        count_update(memory, done)
-    return J if done else failed(step_size, False, source, "theta", values, "state", memory)
+    J = _update(source, sparse_matrix(source), (values, memory), mean, formula, step, rule)
+    return failed(step_size, False, source, "theta", values, "state", memory) if math.isnan(J) else J

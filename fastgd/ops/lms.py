@@ -10,7 +10,7 @@ from ..arguments.numbers import checked_eps, non_negative
 from ..arguments.optimizers import checked_lrs
 from ..compiler import Array, public_kernel
 from ..errors import refuse
-from ..kernels.commit import assign, copy_of, storable
+from ..kernels.commit import assign, copy_of, fill, storable
 from ..kernels.lms import FilterRule, run_filter
 from .passes import failed
 
@@ -59,14 +59,14 @@ def lms_filter(
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
     m, n = len(heard), len(weights)
     step, lrs = checked_lrs(lr, m)
-    rule = FilterRule(step, lrs, non_negative("l2", l2), checked_eps(normalized, eps))
+    leak, floor = non_negative("l2", l2), checked_eps(normalized, eps)
     if n == 0:
         refuse("taps is empty; it needs at least one value", "shape {}", weights.shape)
     if len(wanted) != m:
         refuse("desired must have the length of signal", "{} samples for {}", len(wanted), m)
     past = updatable_or_new("history", n - 1, np.float64, history)
     if history is None:
-        past.fill(0.0)
+        fill(past, 0.0)
     if len(past) != n - 1:
         refuse("history must have len(taps) − 1 samples", "{} samples for {} taps", len(past), n)
 
@@ -75,7 +75,10 @@ def lms_filter(
     assign(samples[n - 1 :], heard)
     dtype = result_dtype(heard.dtype, weights)
     output, error, updated = np.empty(m, dtype), np.empty(m, dtype), copy_of(weights)
-    finite = run_filter(samples, wanted, updated, rule, output, error)
+    if leak:
+        finite = run_filter(samples, wanted, updated, FilterRule(step, lrs, leak, floor), output, error)
+    else:
+        finite = run_filter(samples, wanted, updated, FilterRule(step, lrs, None, floor), output, error)
     if finite and storable(weights, updated) and storable(past, samples[m:]):
         assign(weights, updated)
         assign(past, samples[m:])
@@ -83,6 +86,6 @@ def lms_filter(
         nan: float = failed(
             step, normalized, None, "signal", heard, "desired", wanted, "taps", weights, "history", past
         )
-        output.fill(nan)
-        error.fill(nan)
+        fill(output, nan)
+        fill(error, nan)
     return output, error

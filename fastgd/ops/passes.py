@@ -14,7 +14,7 @@ from ..compiler.inlining import constant, converted
 from ..data.rows import Rows
 from ..data.source import Source, check_finite, in_sequence
 from ..errors import DivergenceError
-from ..kernels.commit import assign
+from ..kernels.commit import assign, fill
 from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.gradient import add_sums
 from ..kernels.dense.predict import predict_into
@@ -64,7 +64,7 @@ def _pass_sums(source: Any, **others: Any) -> Any:
         memory, size = np.empty(2 * length), rows_per_task(m, work(X), MIN_TASK_ROWS)
         total, sums = memory[:length], memory[length:]
         for start in range(0, m, size):
-            sums.fill(0.0)
+            fill(sums, 0.0)
             add(block(X, start, start + size), sliced(targets, start, start + size), values, None, loss, sums)
             for k in range(length):
                 total[k] = total[k] + sums[k] if start else sums[k]

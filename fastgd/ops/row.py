@@ -64,7 +64,7 @@ def _step_dense(
 ) -> float:
     check_theta(theta, len(x))
     slots = slots_in(state, len(theta))
-    if may_overlap(x, theta) or (len(state) > 0 and may_overlap(x, state)):
+    if may_overlap(x, theta) or (rule is not None and may_overlap(x, state)):
         h = _update(copy_of(x), y, theta, slots, loss, step, rule)
     else:
         h = _update(x, y, theta, slots, loss, step, rule)

@@ -15,9 +15,10 @@ from ..arguments.targets import checked_loss
 from ..compiler import Array, embeddable, jitable, with_fast_path
 from ..kernels.commit import assign
 from ..kernels.sampling import CYCLIC, order_from
-from ..kernels.steps import Step, is_lazy, no_values
-from ..kernels.workspace import EVERY_PLACE, checkout, commit, updates_in
-from .few_rows import check_visited, only_used_columns, uses_few_columns
+from ..kernels.steps import Step, no_values
+from ..kernels.workspace import checkout, commit, updates_in
+from ..losses import Loss
+from .few_rows import can_narrow, check_visited, only_used_columns, sparse_matrix
 from .passes import SMALL, failed, pass_epoch, sequential
 
 
@@ -126,6 +127,21 @@ def sgd_epoch(
 
 
 @jitable
+def _run(
+    rows: Any, sparse: Any, order: Array, model: tuple[Array, Array], loss: Loss, step: Step, rule: Any
+) -> tuple[float, Array, Array]:
+    """Returns the sum of the losses, a copy of `theta` and the state after the epoch, and its places."""
+    theta, state = model
+    if sparse is not None and can_narrow(sparse, order, step.l1, step.l2, rule):
+        part, places = only_used_columns(rows, order, len(theta) - rows.n_features)
+        work = checkout(theta, state, places)
+        return pass_epoch(part, order_from(len(order), CYCLIC, 0.0), work, loss, step, rule), work, places
+    places = np.empty(0, np.int64)
+    work = checkout(theta, state, places)
+    return pass_epoch(rows, order, work, loss, step, rule), work, places
+
+
+@jitable
 @with_fast_path(SMALL, failed=math.isnan, sparse=fast_matrix)
 def _epoch(
     X: Any,
@@ -158,15 +174,7 @@ def _epoch(
     result = no_values() if out is None else checked_out(out, len(visits), np.float64)
     h = no_values() if out is None else np.empty(len(visits))
     step = Step(least_lr, size, lasso, ridge, lrs, h, updates_in(memory), None)
-
-    if is_lazy(rule) and not (lasso or ridge) and uses_few_columns(rows, visits):
-        part, places = only_used_columns(rows, visits, len(values) - rows.n_features)
-        work = checkout(values, memory, places)
-        total = pass_epoch(part, order_from(len(visits), CYCLIC, 0.0), work, formula, step, rule)
-    else:
-        places = EVERY_PLACE
-        work = checkout(values, memory, places)
-        total = pass_epoch(rows, visits, work, formula, step, rule)
+    total, work, places = _run(rows, sparse_matrix(rows), visits, (values, memory), formula, step, rule)
     if not (math.isfinite(total) and commit(work, values, memory, places, updates)):
         return failed(least_lr, False, rows, "theta", values, "state", memory)
     assign(result, h)

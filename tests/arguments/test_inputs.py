@@ -258,7 +258,7 @@ def test_X_is_never_copied(rng, tmp_path, form):
     work(A, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < A.nbytes / 10
+    assert peak < A.nbytes / 10 + 64e6 * (form == "columns")  # whose epochs gather stretches of rows
 
 
 def test_the_default_number_of_threads():

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd
+from ...compiler.views import as_vector
 from ...losses import Loss
 from ...optimizers import Optimizer
 from ..buffers import scratch
@@ -158,6 +159,6 @@ def dense_epoch(
         return _by_batch(X, targets, order, work, loss, step, rule)
     if rule is None and not (step.l1 or len(step.lrs) or len(step.out)):
         if X.shape[1] == 1:
-            return single_feature_epoch(X, targets, order, work.reshape(len(work)), loss, step)
-        return row_epoch(X, targets, order, work.reshape(len(work)), loss, step)
+            return single_feature_epoch(X, targets, order, as_vector(work), loss, step)
+        return row_epoch(X, targets, order, as_vector(work), loss, step)
     return _by_row(X, targets, order, work, loss, step, rule)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd
+from ...compiler.views import as_vector
 from ...losses import Loss
 from ...optimizers import Optimizer
 from ..scan import signed
@@ -116,5 +117,5 @@ def sparse_epoch(
 ) -> float:
     """Updates `work`, and returns the sum of the losses."""
     if rule is None:
-        return plain_epoch(X, targets, order, work.reshape(len(work)), loss, step)
+        return plain_epoch(X, targets, order, as_vector(work), loss, step)
     return _epoch(X, targets, order, work, loss, step, rule)
