@@ -8,6 +8,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.linear_model import SGDRegressor
 
+import fastgd
+
 Data = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -24,6 +26,10 @@ def sparse(m: int, n: int, per_row: int = 20) -> Data:
     X = scipy.sparse.random_array((m, n), density=per_row / n, format="csr", rng=rng)
     X.data -= 0.5
     return X, X @ rng.normal(size=n) + rng.normal(size=m), np.zeros(n + 1)
+
+
+def optimising(optimizer: object, theta: np.ndarray) -> dict[str, object]:
+    return {"optimizer": optimizer, "state": fastgd.optimizer_state(optimizer, theta)}
 
 
 def agree(ours: np.ndarray, theirs: np.ndarray, tol: float = 1e-9) -> None:

@@ -92,6 +92,25 @@ class Other(_Timed):
         self.run()
 
 
+class Optimizers(_Timed):
+    params = ["l1", "Adam", "FTRL"], ["dense", "column-major", "sparse", "one sparse row"]
+    param_names = "rule", "rows"
+
+    def setup(self, rule: str, rows: str) -> None:
+        order = "F" if rows == "column-major" else "C"
+        X, y, theta = (
+            common.sparse(20_000, 1000) if "sparse" in rows else common.dense(32, 1 << 21, order=order)
+        )
+        optimizer = None if rule == "l1" else getattr(fastgd, rule)()
+        options = {"l1": 1e-4} if optimizer is None else common.optimising(optimizer, theta)
+        if rows == "one sparse row":
+            x = X[[0]]
+            self.run = lambda: fastgd.sgd_step(x, 1.0, theta, 1e-4, **options)
+        else:
+            self.run = lambda: fastgd.sgd_epoch(X, y, theta, 1e-4, **options)
+        self.run()
+
+
 class GradientRatios:
     params = [1, 32, 1000], ["float64 C", "float32 C", "float64 F"]
     param_names = "n", "layout"

@@ -3,6 +3,7 @@
 python -m asv_benchmarks.reports.cpu
 """
 
+import functools
 import importlib.metadata
 import os
 import subprocess
@@ -162,7 +163,7 @@ def small_rows() -> list[list[object]]:
 
 def other_rows() -> list[list[object]]:
     rows: list[list[object]] = [
-        ["`fit`, 254,200 × 32", f"`{peer}`", FitRatios().track_times_peer(peer)]
+        ["`fit`, 254,200 × 32", f"`{peer}`", 1 / FitRatios().track_time_over_peer(peer)]
         for peer in FitRatios.params[1:]
     ]
     X, y, theta = common.sparse(1_000_000, 100_000)
@@ -183,6 +184,25 @@ def other_rows() -> list[list[object]]:
     agree(runs[0](), runs[1]())
     ours, loop = common.fastest(*runs)
     return [*rows, ["`fit_many`, 10,000 of 100 × 5", "a loop of `lstsq`", loop / ours]]
+
+
+def optimizer_row(optimizer: object) -> list[object]:
+    """ns a row. Momentum and Adam move every coefficient at every step, so they get no wide sparse data."""
+    name, row = "plain" if optimizer is None else type(optimizer).__name__, []
+    for (X, y, theta), size in [
+        (common.dense(50), 1),
+        (common.dense(50), 32),
+        (common.sparse(300_000, 1 << 18), 1),
+    ]:
+        if len(theta) > 51 and name in ("Momentum", "Adam"):
+            return [name, *row, ""]
+        options = {"batch_size": size} | ({} if optimizer is None else common.optimising(optimizer, theta))
+        row.append(
+            common.fastest(functools.partial(fastgd.sgd_epoch, X, y, theta, 1e-4, **options))[0]
+            / len(y)
+            * 1e9
+        )
+    return [name, *row]
 
 
 def startup_text() -> str:
@@ -209,6 +229,9 @@ def main() -> None:
     publish("performance.md", "fit", table(header, [fit_row(*shape) for shape in shapes]))
     publish("performance.md", "other", table(("call", "peer", "× peer"), other_rows()))
     publish("performance.md", "startup", startup_text())
+    optimizers = None, fastgd.Momentum(), fastgd.AdaGrad(), fastgd.Adam(), fastgd.FTRL()
+    header = "steps", "dense, n = 50", "in batches of 32", "sparse, n = 2¹⁸, 20 a row"
+    publish("performance.md", "optimizers", table(header, map(optimizer_row, optimizers)))
     publish("performance.md", "small", table(("call", "µs", "× NumPy"), small_rows()))
 
 
