@@ -13,7 +13,7 @@ from .fitting.results import Fit, Fits
 from .fitting.scaler import Scaler, fit_scaler
 from .kernels.sparse.row import SparseRow
 from .kernels.sparse.rows import CSR
-from .losses import Huber, custom_loss
+from .losses import Huber, Quantile, Tweedie, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
 from .ops.row import predict_row, sgd_step
@@ -36,8 +36,10 @@ __all__ = [
     "Huber",
     "Moments",
     "Momentum",
+    "Quantile",
     "Scaler",
     "SparseRow",
+    "Tweedie",
     "batch_step",
     "cost",
     "cost_and_gradient",

@@ -113,7 +113,12 @@ class _GD(Stored, BaseEstimator):
 
     def _settings(self, solver: str | Batch | SGD) -> Settings:
         return checked_settings(
-            solver, flag("fit_intercept", self.fit_intercept), self.scaling, self.max_iter, self.tol
+            self._loss(),
+            solver,
+            flag("fit_intercept", self.fit_intercept),
+            self.scaling,
+            self.max_iter,
+            self.tol,
         )
 
     def _exact(self) -> bool:
@@ -171,7 +176,7 @@ class _GD(Stored, BaseEstimator):
             raise ValueError('fit with an optimizer needs solver="sgd" or "batch"')
         loss, results = self._loss(), []
         for y in targets:
-            rows = with_checked_targets(features, y, weights, loss)
+            rows = with_checked_targets(features, (y, weights, None), loss)
             settings = self._settings(self._solver())
             results.append(self._solve(survey(rows, loss, settings), settings))
         return self._keep(results)
@@ -180,7 +185,7 @@ class _GD(Stored, BaseEstimator):
         loss, results = self._loss(), []
         self._solver()
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
-            rows = as_chunk(with_checked_targets(features, y, weights, loss))
+            rows = as_chunk(with_checked_targets(features, (y, weights, None), loss), loss)
             if rows is None:
                 return self
             if self._exact():
@@ -226,7 +231,7 @@ class GDRegressor(RegressorMixin, _GD):
 
     Parameters
     ----------
-    loss : {"squared", "huber"} or loss object
+    loss : {"squared", "huber", "poisson", "gamma"} or loss object
     delta : float
         For "huber".
     solver : {"auto", "batch", "sgd"}
@@ -248,7 +253,7 @@ class GDRegressor(RegressorMixin, _GD):
     array([21.])
     """
 
-    _LOSSES = "squared", "huber"
+    _LOSSES = "squared", "huber", "poisson", "gamma"
 
     loss: Any = "squared"
     delta: float = 1.0
@@ -266,7 +271,14 @@ class GDRegressor(RegressorMixin, _GD):
             return self._partial_fit(rows, [y], weights)
 
     def predict(self, X: Any) -> Array:
-        return self._scores(X)
+        """The mean of y, which for some losses is eʰ."""
+        return self._loss().inverse_link(self._scores(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        with contextlib.suppress(TypeError, ValueError):  # a wrong loss is for `fit` to refuse
+            tags.target_tags.positive_only = self._loss().y_excess(-1.0) > 0
+        return tags
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
@@ -275,7 +287,7 @@ class GDClassifier(ClassifierMixin, _GD):
 
     Parameters
     ----------
-    loss : "logistic" or loss object
+    loss : {"logistic", "hinge"} or loss object
         A loss object gets y as 0 or 1, and an h above 0 means 1.
     solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept,
     optimizer
@@ -295,7 +307,7 @@ class GDClassifier(ClassifierMixin, _GD):
     ['yes']
     """
 
-    _LOSSES = ("logistic",)
+    _LOSSES = "logistic", "hinge"
 
     loss: Any = "logistic"
 
@@ -331,7 +343,7 @@ class GDClassifier(ClassifierMixin, _GD):
         return self
 
     def _has_probabilities(self) -> bool:
-        if not (isinstance(self.loss, str) or self._loss().gives_probability):
+        if not self._loss().gives_probability:
             raise AttributeError('predict_proba needs loss="logistic"')
         return True
 

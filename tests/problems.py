@@ -4,9 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.optimize
-from scipy.special import expit
+from scipy.special import expit, xlogy
 
-from fastgd import Huber
+from fastgd import Huber, Quantile, Tweedie
+
+
+def has_kink(loss):
+    return loss == "hinge" or isinstance(loss, Quantile)
+
+
+def kink(loss, y):
+    """The loss is the largest a·(target − h) for a from low to high."""
+    return (2 * y - 1, y - 1, y) if loss == "hinge" else (y, loss.q - 1 + 0 * y, loss.q + 0 * y)
 
 
 def losses(loss, h, y):
@@ -17,6 +26,19 @@ def losses(loss, h, y):
     if loss == "logistic":
         p = expit(h.astype(float))
         return y * np.logaddexp(0, -h) + (1 - y) * np.logaddexp(0, h), p - y, p * (1 - p)
+    if isinstance(loss, Tweedie):
+        p, mu = loss.power, np.exp(np.clip(h, -600, 600))
+        if p == 1:
+            value = xlogy(y, y) - y * h - y + mu
+        elif p == 2:
+            value = h - np.log(y) + y / mu - 1
+        else:
+            value = y ** (2 - p) / (1 - p) / (2 - p) - y * mu ** (1 - p) / (1 - p) + mu ** (2 - p) / (2 - p)
+        return value, (mu - y) * mu ** (1 - p), ((2 - p) * mu + (p - 1) * y) * mu ** (1 - p)
+    if has_kink(loss):
+        target, low, high = kink(loss, y)
+        a = np.where(target > h, high, low)
+        return a * (target - h), -a, np.zeros_like(r)
     slope = np.clip(r, -loss.delta, loss.delta)
     return slope * (r - slope / 2), slope, np.where(abs(r) <= loss.delta, 1.0, 0.0)
 
@@ -41,6 +63,10 @@ class Case:
         return {name: getattr(self, name) for name in names} | {"sample_weight": self.w}
 
     @property
+    def of_residual(self):
+        return self.loss == "squared" or isinstance(self.loss, Huber | Quantile)
+
+    @property
     def shares(self):
         w = np.ones(len(self.y)) if self.w is None else self.w
         return w / w.sum()
@@ -58,7 +84,7 @@ class Case:
         zeros = np.zeros(self.X.shape[1])
         if not self.intercept:
             return self.cost(0, zeros)
-        low, high = (-50, 50) if self.loss == "logistic" else (self.y.min(), self.y.max())
+        low, high = (self.y.min(), self.y.max()) if self.of_residual else (-100, 100)
         for _ in range(300):
             middle = (low + high) / 2
             rising = self.shares @ losses(self.loss, np.full(len(self.y), middle), self.y)[1] > 0
@@ -77,13 +103,9 @@ class Case:
         centre = p @ self.X if self.intercept else np.zeros(n)
         varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
         Z = (self.X - centre) * varies
-        reach = (
-            1.0
-            if self.loss == "logistic"
-            else np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2) or 1.0
-        )
+        reach = (self.of_residual and np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2)) or 1.0
         unit = np.where(varies, reach / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
-        level = p @ self.y if self.intercept and self.loss != "logistic" else 0.0
+        level = p @ self.y if self.intercept and self.of_residual else 0.0
 
         def model(v):  # the intercept, and each coefficient as a difference of two that are ≥ 0
             return level + v[0] * reach * self.intercept, (v[1 : n + 1] - v[n + 1 :]) * unit
@@ -107,7 +129,23 @@ class Case:
             model(scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, options=limits).x)
             for start in starts
         ]
-        if not (self.l1 or self.positive):  # Newton's method, by SVD, sees nearly collinear columns
+        if has_kink(self.loss):  # a linear programme, with any l2 replaced by its tangent at `found`
+            (target, low, high), m = kink(self.loss, self.y), len(p)
+            tangent, A = self.l2 * found.coef * unit, Z * unit / reach
+            prices = np.r_[
+                0, self.l1 * unit + tangent, self.l1 * unit - tangent, reach * p * high, -reach * p * low
+            ]
+            solution = scipy.optimize.linprog(
+                prices / J0,
+                A_eq=np.c_[np.full(m, float(self.intercept)), A, -A, np.eye(m), -np.eye(m)],
+                b_eq=np.clip((target - level) / reach, -1e15, 1e15),
+                bounds=bounds + [(0, None)] * 2 * m,
+            ).x
+            if solution is not None:
+                v = np.r_[solution[0], np.maximum(solution[1 : 2 * n + 1], 0)]
+                v[n + 1 :] *= not self.positive
+                models += [model(starts[1] + share * (v - starts[1])) for share in 0.1 ** np.arange(7)]
+        elif not (self.l1 or self.positive):  # Newton's method, by SVD, sees nearly collinear columns
             b, coef = models[1]
             A = np.c_[np.full(len(p), float(self.intercept)), Z * unit / reach]
             ridge = np.sqrt(self.l2) * np.c_[np.zeros(n), np.diag(unit / reach)]
@@ -159,6 +197,33 @@ def draw(seed, smooth=False):
     if not smooth:
         case.l1, case.positive = sometimes(0.3) * 10 ** rng.uniform(-4, 0), sometimes(0.2)
     return case
+
+
+OTHER_LOSSES = {
+    "poisson": Tweedie(1.0),
+    "tweedie": Tweedie(1.6),
+    "gamma": Tweedie(2.0),
+    "quantile": Quantile(0.8),
+    "hinge": "hinge",
+}
+
+
+def with_loss(case, name, seed):
+    """The same rows, with targets in the range of another loss."""
+    rng, loss = np.random.default_rng([seed, 2]), OTHER_LOSSES[name]
+    rank = (case.y + (case.loss == "logistic") * rng.random(len(case.y))).argsort().argsort() / len(case.y)
+    if name == "quantile":
+        y = case.y
+    elif name == "hinge":
+        y = (rank >= rng.choice([0.5, 0.9])).astype(float)
+    else:
+        mean = np.exp(rng.choice([1, 6]) * (rank - 0.5))
+        y = (rng.gamma(2, mean) if name == "gamma" else rng.poisson(mean)) * 10.0 ** rng.choice([-8, 0, 0, 8])
+    changed = replace(case, loss=loss, y=y, simpler=(), judged_as=None)
+    if (judge := case.judged_as) is not None:
+        same_rows = len(judge.y) == len(y)
+        changed.judged_as = replace(judge, loss=loss, y=y) if same_rows else changed.rows(case.w > 0)
+    return changed
 
 
 def _huge(rng, size=None):

@@ -2,6 +2,7 @@
 
 import tempfile
 
+import numpy as np
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
 
 import fastgd
@@ -30,6 +31,25 @@ class Fit(_Timed):
     def track_cost(self, route: str) -> float:
         cost = self.run().cost
         return cost.mean() if route == "fit_many" else cost
+
+
+class Losses(_Timed):
+    params = ("poisson with an offset", "Tweedie", "Quantile", "hinge", "covariance")
+    param_names = ("case",)
+
+    def setup(self, case: str) -> None:
+        X, y, _ = common.dense(20, 21 * 50_000)
+        amounts = np.exp(y / y.std())
+        self.run = {
+            "poisson with an offset": lambda: fastgd.fit(
+                X, amounts.round(), loss="poisson", offset=X[:, 0] ** 2
+            ),
+            "Tweedie": lambda: fastgd.fit(X, amounts, loss=fastgd.Tweedie(1.5)),
+            "Quantile": lambda: fastgd.fit(X, y, loss=fastgd.Quantile(0.9)),
+            "hinge": lambda: fastgd.fit(X, y > 0, loss="hinge", l2=1e-3),
+            "covariance": lambda: fastgd.fit(X, y, covariance="robust"),
+        }[case]
+        self.run()
 
 
 class FitRatios:

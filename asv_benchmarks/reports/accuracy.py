@@ -6,9 +6,9 @@ python -m asv_benchmarks.reports.accuracy
 import warnings
 
 import numpy as np
-from tests.test_textbook import NIST, digits, nist
 
 import fastgd
+from tests.ops.test_textbook import NIST, digits, nist
 
 from .page import publish, table
 

@@ -7,6 +7,8 @@ import numpy as np
 from ..extras import require
 from ..losses import Loss
 from .arrays import check_shape, on_device
+from .sources import ROLES
+from .targets import Given
 
 require("numba_cuda", "cuda")
 
@@ -41,7 +43,7 @@ def _view(name: str, values: Any, rows: int | None = None) -> Any:
     return cuda.from_cuda_array_interface(interface, owner=values, sync=False)
 
 
-def device_source(X: Any, y: Any, weights: Any, loss: Loss) -> DeviceSource:
+def device_source(X: Any, given: Given, loss: Loss) -> DeviceSource:
     """`y` is None for a pass that needs only X."""
     if not loss.vectorised:
         raise TypeError("a custom loss has no GPU path; copy the data to the host, or use a built-in loss")
@@ -49,7 +51,7 @@ def device_source(X: Any, y: Any, weights: Any, loss: Loss) -> DeviceSource:
     m, n = matrix.shape
     if n > MAX_FEATURES:
         raise ValueError(f"X on a device may have at most {MAX_FEATURES:,} features; got {n:,}")
-    targets = matrix[:, :1] if y is None else _view("y", y, m)
-    return DeviceSource(
-        matrix, targets, None if weights is None else _view("sample_weight", weights, m), loss
+    y, weights, offset = (
+        None if v is None else _view(name, v, m) for name, v in zip(ROLES, given, strict=True)
     )
+    return DeviceSource(matrix, (matrix[:, :1] if y is None else y, weights, offset), loss)

@@ -18,10 +18,10 @@ from .arrays import check_real_array, check_shape, column, floats, named_floats,
 from .labels import by_name, check_indexes
 from .numbers import wrong_type
 from .sparse import ALL_ROWS, as_csr, check_entries, is_sparse, is_type_of
-from .targets import checked_targets
+from .targets import Given, checked_targets
 
+ROLES = "y", "sample_weight", "offset"
 SomeSource = TypeVar("SomeSource", bound=Source)
-NO_TARGETS = object()  # in place of y, for a pass that needs only X
 
 
 class CompiledRows(NamedTuple):
@@ -52,8 +52,7 @@ def _refuse_flat(shape: tuple[int, ...]) -> None:
 
 def as_rows(
     X: Any,
-    y: Any = NO_TARGETS,
-    weights: Any = None,
+    given: Given | None = None,
     loss: Loss = LEAST_SQUARES,
     *,
     names: Names = None,
@@ -78,26 +77,34 @@ def as_rows(
         if array.ndim not in (1, 2):
             raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
         matrix = array[:, None] if array.ndim == 1 else array
-    rows = kind(matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS), found, rounding)
-    if y is NO_TARGETS:
+    rows = kind(
+        matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS, NO_WEIGHTS), found, rounding
+    )
+    if given is None:
         return rows
-    check_indexes(X=X, y=y, sample_weight=weights)
-    return with_checked_targets(rows, y, weights, loss)
+    check_indexes(X=X, **dict(zip(ROLES, given, strict=True)))
+    return with_checked_targets(rows, given, loss)
 
 
-def with_checked_targets(rows: Rows, y: Any, weights: Any, loss: Loss) -> Rows:
-    return rows.changed(targets=checked_targets(rows.dtype, rows.n_rows, y, weights, loss, False))
+def with_checked_targets(rows: Rows, given: Given, loss: Loss) -> Rows:
+    targets = checked_targets(rows.dtype, rows.n_rows, given, loss, False)
+    return rows.changed(targets=targets, has_offset=given[2] is not None)
 
 
-def for_fitting(source: SomeSource) -> SomeSource:
-    return source.for_fitting() if isinstance(source, Rows) else source
+def with_names_taken(X: Any, given: Given) -> tuple[Any, Given]:
+    X, y, weights, offset = by_name(X, **dict(zip(ROLES, given, strict=True)))
+    return X, (y, weights, offset)
 
 
-def checked_chunk(X: Any, y: Any, weights: Any, loss: Loss, names: Names) -> Rows | None:
-    return as_chunk(as_rows(X, y, weights, loss, names=names, strict=True))
+def for_fitting(source: SomeSource, loss: Loss) -> SomeSource:
+    return source.for_fitting().with_offset_for(loss) if isinstance(source, Rows) else source
 
 
-def as_chunk(rows: Rows) -> Rows | None:
+def checked_chunk(X: Any, given: Given, loss: Loss, names: Names) -> Rows | None:
+    return as_chunk(as_rows(X, given, loss, names=names, strict=True), loss)
+
+
+def as_chunk(rows: Rows, loss: Loss) -> Rows | None:
     """Rows that are ready for a fit, or None if they would add nothing."""
     if not rows.n_rows:
         return None
@@ -105,61 +112,63 @@ def as_chunk(rows: Rows) -> Rows | None:
     if not rows.counted.any():
         rows.check_finite()
         return None
-    return for_fitting(rows)
+    return for_fitting(rows, loss)
 
 
-def _load_block(loss: Loss, X: Any, y: Any, weights: Any) -> Rows | None:
-    rows = as_rows(X, NO_TARGETS if y is None else y, weights, loss)
-    return for_fitting(rows) if rows.n_rows else None
+def _load_block(loss: Loss, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
+    rows = as_rows(X, None if y is None else (y, weights, offset), loss)
+    return for_fitting(rows, loss) if rows.n_rows else None
 
 
-def _partition_rows(loss: Loss, y: Any, weights: Any, frame: Any) -> Rows:
-    X, y, weights = by_name(frame, y=y, sample_weight=weights)
-    return as_rows(X, y, weights, loss)
+def _load_partition(loss: Loss, given: Given, frame: Any) -> Rows | None:
+    rows = as_rows(*with_names_taken(frame, given), loss)
+    return for_fitting(rows, loss) if rows.n_rows else None
 
 
-def _load_partition(loss: Loss, y: Any, weights: Any, frame: Any) -> Rows | None:
-    rows = _partition_rows(loss, y, weights, frame)
-    return for_fitting(rows) if rows.n_rows else None
-
-
-def dask_frame_source(frame: Any, y: Any, weights: Any, loss: Loss) -> Source:
+def dask_frame_source(frame: Any, given: Given, loss: Loss) -> Source:
     """Each partition is read whole, so a row's features, target and weight cannot come apart."""
     from ..data.dask import DaskSource
 
-    if not isinstance(y, str) or not isinstance(weights, str | None):
+    if not (isinstance(given[0], str) and all(isinstance(column, str | None) for column in given)):
         raise TypeError(
-            'with a Dask dataframe, y and sample_weight must be names of its columns, as in fit(frame, "y"). '
-            "Dask may put the rows of separate collections in different orders"
+            "with a Dask dataframe, y, sample_weight and offset must be names of its columns, as in "
+            'fit(frame, "y"). Dask may put the rows of separate collections in different orders'
         )
-    empty = _partition_rows(loss, y, weights, frame._meta)  # checks names and types at once
+    empty = as_rows(*with_names_taken(frame._meta, given), loss)  # checks names and types at once
     check_shape(1, empty.n_features)
-    load = functools.partial(_load_partition, loss, y, weights)
-    return DaskSource(lambda: [(part,) for part in frame.to_delayed()], load, empty.n_features, empty.names)
+    load = functools.partial(_load_partition, loss, given)
+    source = DaskSource(lambda: [(part,) for part in frame.to_delayed()], load, empty.n_features)
+    source.names, source.has_offset = empty.names, empty.has_offset
+    return source
 
 
-def _dask_array_source(X: Any, y: Any, weights: Any, loss: Loss) -> Source:
+def _dask_array_source(X: Any, given: Given | None, loss: Loss) -> Source:
     from ..data.dask import array_source
 
-    y, weights = (
-        values if values is None or hasattr(values, "__dask_graph__") else column(name, values)
-        for name, values in (("y", None if y is NO_TARGETS else y), ("sample_weight", weights))
-    )
-    return array_source(X, y, weights, functools.partial(_load_block, loss))
+    columns = {
+        name: values
+        if values is None or np.isscalar(values) or hasattr(values, "__dask_graph__")
+        else column(name, values)
+        for name, values in zip(ROLES, given or [None] * len(ROLES), strict=True)
+    }
+    return array_source(X, columns, functools.partial(_load_block, loss))
 
 
-def as_source(X: Any, y: Any, weights: Any, loss: Loss, updating: bool, check: bool = True) -> Source:
-    """`updating` matters to the twin, where such a kernel returns NaN and does not raise."""
-    if y is None:
+def as_source(X: Any, given: Given | None, loss: Loss, updating: bool, check: bool = True) -> Source:
+    """With nothing `given`, for a pass that needs only X.
+
+    `updating` matters to the twin, where such a kernel returns NaN and does not raise.
+    """
+    if given is not None and given[0] is None:
         raise TypeError("y is missing; it must have one value for each row of X")
     if type(X) is not np.ndarray:
         if is_dask(X):
-            return _dask_array_source(X, y, weights, loss)
+            return _dask_array_source(X, given, loss)
         if on_device(X):
             from .device import device_source
 
-            return device_source(X, None if y is NO_TARGETS else y, weights, loss)
-    rows = as_rows(X, y, weights, loss, check=check)
+            return device_source(X, given or (None, None, None), loss)
+    rows = as_rows(X, given, loss, check=check)
     check_shape(rows.n_rows, rows.n_features)
     return rows
 
@@ -198,11 +207,9 @@ def _one_feature(X: Any, check: bool) -> CompiledRows:
 def _as_source(X: Any, **others: Any) -> Any:
     features = _compiled_features(X)
 
-    def compiled_rows(
-        X: Any, y: Any, weights: Any, loss: Any, updating: bool, check: bool = True
-    ) -> CompiledRows:
+    def compiled_rows(X: Any, given: Any, loss: Any, updating: bool, check: bool = True) -> CompiledRows:
         matrix, _, m, n, dtype = features(X, check)
-        return CompiledRows(matrix, checked_targets(dtype, m, y, weights, loss, updating), m, n, dtype)
+        return CompiledRows(matrix, checked_targets(dtype, m, given, loss, updating), m, n, dtype)
 
     return compiled_rows
 
@@ -211,7 +218,7 @@ def features_only(X: Any) -> Any:
     """2-D X, as a source that can predict."""
     if is_dask(X):
         _refuse_flat(X.shape)
-        return as_source(X, NO_TARGETS, None, LEAST_SQUARES, False)
+        return as_source(X, None, LEAST_SQUARES, False)
     rows = as_rows(X, flat=False)
     check_shape(rows.n_rows, rows.n_features)
     return rows

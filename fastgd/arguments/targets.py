@@ -1,6 +1,7 @@
-"""The loss, and what comes with each row: y and its weight."""
+"""The loss, and what comes with each row: y, its weight and its offset."""
 
 import math
+import numbers
 import sys
 from typing import Any, NoReturn
 
@@ -17,8 +18,9 @@ from ..kernels.scan import extremes
 from ..kernels.sums import Targets
 from ..losses import BUILT_IN, NAMED, Loss
 from .arrays import FLOAT64, column, in_precision
-from .numbers import choose, literal_choice
+from .numbers import choose, literal_choice, number
 
+Given = tuple[Any, Any, Any]  # y, the weights and the offset, as the caller has them
 LARGEST = sys.float_info.max
 _WITH_FIELDS = [f"a {cls.__name__}({', '.join(cls._fields)})" for cls in BUILT_IN.values() if cls._fields]
 _OTHERS = f" or {', '.join(_WITH_FIELDS)}, or an instance of a @fastgd.custom_loss class"
@@ -97,14 +99,39 @@ def _checked_weights(sample_weight: Any, m: int, nan_passes: bool) -> Array:
     return weights
 
 
+def offset_column(offset: Any, m: int) -> Array:
+    """One number will do for all rows."""
+    if isinstance(offset, numbers.Real) or (isinstance(offset, np.ndarray) and not offset.ndim):
+        return np.broadcast_to(number("offset", offset), m)
+    return in_precision(FLOAT64, column("offset", offset))
+
+
+@twin(offset_column)
+def _offset_column(offset: Any, m: Any) -> Any:
+    if isinstance(offset, types.Number):
+        return lambda offset, m: np.full(m, np.float64(offset))
+    return lambda offset, m: in_precision(FLOAT64, column("offset", offset))
+
+
 @jitable
-def checked_targets(dtype: Any, m: int, y: Any, sample_weight: Any, loss: Loss, nan_passes: bool) -> Targets:
+def checked_offset(offset: Any, m: int) -> Array:
+    if offset is None:
+        return NO_WEIGHTS
+    values = offset_column(offset, m)
+    if len(values) != m:
+        refuse("offset must have one value for each row of X", "{} values for {} rows", len(values), m)
+    return values
+
+
+@jitable
+def checked_targets(dtype: Any, m: int, given: Given, loss: Loss, nan_passes: bool) -> Targets:
     """For m rows of this dtype. With `nan_passes`, values that are not finite are left to the kernel."""
+    y, sample_weight, offset = given
     values = in_precision(dtype, column("y", y))
     if len(values) != m:
         refuse("y must have one value for each row of X", "{} values for {} rows", len(values), m)
     check_y(loss, values, nan_passes)
-    return Targets(values, _checked_weights(sample_weight, m, nan_passes))
+    return Targets(values, _checked_weights(sample_weight, m, nan_passes), checked_offset(offset, m))
 
 
 @inline

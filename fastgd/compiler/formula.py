@@ -89,10 +89,11 @@ def frozen_class(cls: Any) -> Any:
         return latest[1]
     snapshot, own = Snapshot(), cls.__module__.partition(".")[0] == "fastgd"
     members = {
-        name: value if own else snapshot.take(functools.partial(getattr, cls, name))
+        name: inspect.getattr_static(cls, name)
+        if own
+        else snapshot.take(functools.partial(getattr, cls, name))
         for name in dir(cls)
-        if not name.startswith("_")
-        and (isinstance(value := getattr(cls, name), FunctionType | CONSTANTS | tuple))
+        if not name.startswith("_") and (isinstance(getattr(cls, name), FunctionType | CONSTANTS | tuple))
     }
     fields = tuple(_field_type(cls, name) for name in cls._fields)
     identity = digest(snapshot.digest, list(members), cls._fields, fields, own)

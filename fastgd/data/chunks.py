@@ -39,6 +39,7 @@ class ChunkSource(Blocks):
                         f"X has {rows.n_features} columns, but earlier chunks had {self.n_features}"
                     )
             self.n_features, self.names = rows.n_features, self.names or rows.names
+            self.has_offset |= rows.has_offset
             n_rows, checksum = n_rows + rows.n_rows, (checksum + rows.checksum()) % 2**64
             yield place, rows
         if self._first_pass not in (None, (n_rows, checksum)):

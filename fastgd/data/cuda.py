@@ -50,8 +50,10 @@ class DeviceSource(Source):
     max_narrow = 0
     why_no_epochs = 'SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"'
 
-    def __init__(self, X: Any, y: Any, weights: Any, loss: Loss) -> None:
-        self.X, self.y, self.weights, self._loss = X, y, weights, loss
+    def __init__(self, X: Any, columns: tuple[Any, Any, Any], loss: Loss) -> None:
+        """`columns` are y, and the weights and the offset or None."""
+        self.X, (self.y, self.weights, self.offset), self._loss = X, columns, loss
+        self.has_offset = self.offset is not None
         self.n_features = X.shape[1]
 
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
@@ -68,14 +70,19 @@ class DeviceSource(Source):
             model[1, :n] = shift[:n]
         blocks = max(MIN_BLOCKS, min(MAX_BLOCKS, m * lanes // THREADS, (1 << 23) // n))
         parts, total = (cuda.device_array((*lead, kernels.PART_GRADIENT + 1 + n)) for lead in ([blocks], []))
-        weighting = (self.y, False) if self.weights is None else (self.weights, True)
+        weighting, offsetting = (
+            (self.y, False) if v is None else (v, True) for v in (self.weights, self.offset)
+        )
         kernel = kernels.sums_kernel(cast(Any, type(loss)), THREADS, lanes, depth, by_column(self.X))
-        kernel[blocks, THREADS](self.X, self.y, *weighting, y_share, cuda.to_device(model), loss, parts)
+        kernel[blocks, THREADS](
+            self.X, self.y, *weighting, *offsetting, y_share, cuda.to_device(model), loss, parts
+        )
         kernels.add_parts[MIN_BLOCKS, THREADS](parts, total)
         sums = total.copy_to_host()
         if sums[kernels.PART_FAULTS]:
             self._total_weight()
             self._check_labels()
+            raise ValueError(self._loss.y_rule)
         if np.isnan(sums[kernels.PART_COST]):
             sums[kernels.PART_GRADIENT :] = np.nan  # the device's min() can drop a NaN from a slope
         return sums[kernels.PART_WEIGHT :]
@@ -97,6 +104,8 @@ class DeviceSource(Source):
         """The statistics of X about 0, from the pass that checks it."""
         found = _checked_statistics(lambda column: column_label(None, column), self.X, self.weights)
         self._check_labels()
+        if self.has_offset:
+            _checked_statistics(lambda _: "offset", self.offset)
         return found
 
     def check_finite(self) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ..kernels.tasks import MIN_TASK_ROWS
 from .chunks import naming
 from .rows import Rows
-from .source import Blocks, Names, T
+from .source import Blocks, T
 
 FAN_IN = 8
 Load = Callable[..., Rows | None]
@@ -25,7 +25,7 @@ def _whole_rows(X: Any) -> Any:
     return X[:, None] if X.ndim == 1 else X.rechunk({1: -1})
 
 
-def _aligned(name: str, values: Any, X: Any) -> Any:
+def aligned(name: str, values: Any, X: Any) -> Any:
     """`values` cut into the blocks of X."""
     values = da.asarray(values)
     if values.shape[1:] not in ((), (1,)) or not values.ndim:
@@ -57,16 +57,9 @@ def _merge(merge: Callable[[T, T], T], *parts: list[T]) -> list[T]:
 class DaskSource(Blocks):
     why_no_epochs = 'SGD is sequential, and does not take Dask data; use solver="auto" or "batch", or Chunks'
 
-    def __init__(
-        self, blocks: Callable[[], list[tuple[Any, ...]]], load: Load, n_features: int, names: Names = None
-    ) -> None:
+    def __init__(self, blocks: Callable[[], list[tuple[Any, ...]]], load: Load, n_features: int) -> None:
         """`blocks()` gives each block's delayed parts. `load` checks those, and gives None for no rows."""
-        self._blocks, self._load, self.n_features, self.names = (
-            functools.cache(blocks),
-            load,
-            n_features,
-            names,
-        )
+        self._blocks, self._load, self.n_features = functools.cache(blocks), load, n_features
 
     def reduce(
         self,
@@ -85,18 +78,17 @@ class DaskSource(Blocks):
         raise ValueError("X has no rows; it needs at least one")
 
 
-def array_source(X: Any, y: Any, weights: Any, load: Load) -> DaskSource:
+def array_source(X: Any, columns: dict[str, Any], load: Load) -> DaskSource:
+    """`columns` has y, the weights and the offset. Each may be None, or a number."""
     X = _whole_rows(da.asarray(X))
-    others = [
-        None if v is None else _aligned(name, v, X) for name, v in (("y", y), ("sample_weight", weights))
-    ]
+    others = [v if v is None or np.isscalar(v) else aligned(name, v, X) for name, v in columns.items()]
 
     def blocks() -> list[tuple[Any, ...]]:
         parts = [
-            [None] * X.numblocks[0] if array is None else array.to_delayed().ravel() for array in (X, *others)
+            a.to_delayed().ravel() if isinstance(a, da.Array) else [a] * X.numblocks[0] for a in (X, *others)
         ]
         return list(zip(*parts, strict=True))
 
     source = DaskSource(blocks, load, X.shape[1])
-    source.X = X
+    source.X, source.has_offset = X, columns["offset"] is not None
     return source

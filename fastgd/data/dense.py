@@ -1,6 +1,7 @@
 """Rows of a float array in any layout, used where they lie."""
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -45,6 +46,12 @@ class DenseRows(Rows):
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         predict.predict_into(self.X, theta, shift, out)
+
+    def without_absent_rows(self) -> Self:
+        if not len(self.weights) or 3 * np.count_nonzero(self.weights) > self.n_rows:
+            return self
+        kept = np.flatnonzero(self.weights) if self.weights.any() else np.zeros(1, np.int64)
+        return self.changed(X=self.X[kept], targets=taken(self.targets, kept), n_rows=len(kept))
 
     def _times(self, factors: Array) -> Array:
         return self.X * factors[:, None]
@@ -121,4 +128,4 @@ class DenseRows(Rows):
             yield np.abs(piece, out=piece), np.arange(start, start + len(piece))[:, None], columns
 
     def checksum(self) -> int:
-        return bit_sum(self.X, self.y, self.weights)
+        return bit_sum(self.X, *self.targets)

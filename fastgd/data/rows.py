@@ -4,6 +4,7 @@ import math
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +78,17 @@ class Rows(Blocks):
             y=np.where(absent, self.y[absent.argmin()], self.y)
         )
 
+    def with_offset_for(self, loss: Loss) -> Self:
+        """A loss of the residual has the offset taken off y, so that moments and ranges see it."""
+        if not len(offset := self.targets.offset):
+            return self
+        check_finite("offset", offset, self.first_row)
+        return self.with_targets(y=self.y - offset, offset=offset[:0]) if loss.of_residual else self
+
+    def without_absent_rows(self) -> Self:
+        """Or with them, if that is as quick to work on."""
+        return self
+
     def chunks(self) -> "Iterator[Rows]":
         return iter([self])
 
@@ -116,6 +128,11 @@ class Rows(Blocks):
         self.predict_into(theta, shift, h)
         return h
 
+    def h_at(self, theta: Array, shift: Array | None) -> Array:
+        """`predictions`, with the offset."""
+        h = self.predictions(theta, shift)
+        return h + self.targets.offset if len(self.targets.offset) else h
+
     def with_targets(self, **fields: Array) -> Self:
         return self.changed(targets=self.targets._replace(**fields))
 
@@ -150,13 +167,16 @@ class Rows(Blocks):
                 self.refuse_nonfinite()
             elif summary.weight and (summary.offset**2 > 100 * summary.variance).any():
                 summary = self._summary(summary.mean, wide)  # that row was an outlier
-        return summary
+        return (
+            replace(summary, n_counted=int(np.count_nonzero(self.weights))) if len(self.weights) else summary
+        )
 
     def refuse_nonfinite(self) -> None:
         if found := self._first_nonfinite():
             row, column, value = found
             raise nonfinite_error(column_label(self.names, column), self.first_row + row, value)
         check_finite("y", self.y, self.first_row)
+        check_finite("offset", self.targets.offset, self.first_row)
 
     @abstractmethod
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None: ...

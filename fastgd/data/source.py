@@ -29,6 +29,7 @@ class Source(ABC):
     X: Any
     n_features: int
     names: Names = None
+    has_offset = False  # whether the caller gave one
     in_memory = False  # whether one more pass is cheap
     exact_moments = True  # whether columns are centred before they are squared
     max_narrow = 4096  # with more features, no n × n matrix is formed
@@ -72,7 +73,9 @@ class Blocks(Source):
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
         return self.reduce(
-            lambda rows: rows.with_targets(y=np.zeros(rows.n_rows)).block_sums(theta, shift, LEAST_SQUARES)
+            lambda rows: rows.with_targets(y=np.zeros(rows.n_rows), offset=NO_WEIGHTS).block_sums(
+                theta, shift, LEAST_SQUARES
+            )
         )
 
     def summarise(self, max_narrow: int, view: View = lambda rows: rows) -> Summary:
@@ -93,6 +96,7 @@ class _Viewed(Blocks):
     def __init__(self, source: Blocks, view: View) -> None:
         self._source, self._view = source, view
         self.n_features, self.names = source.n_features, source.names
+        self.has_offset = source.has_offset
 
     def reduce(
         self,

@@ -180,4 +180,4 @@ class SparseRows(Rows):
         yield np.abs(self.X.data[self.X.entries] - anchor[columns]), rows, columns
 
     def checksum(self) -> int:
-        return bit_sum(self.X.data[self.X.entries], self.y, self.weights)
+        return bit_sum(self.X.data[self.X.entries], *self.targets)

@@ -33,6 +33,7 @@ class Summary:
     low: Array
     high: Array
     rounding: Array
+    n_counted: int  # the rows that have weight
 
     @classmethod
     def about(
@@ -57,6 +58,7 @@ class Summary:
             extremes[0],
             extremes[1],
             np.full(len(origin) - 1, rounding),
+            n_rows,
         )
 
     @property
@@ -129,6 +131,7 @@ class Summary:
             low,
             high,
             np.maximum(self.rounding, other.rounding),
+            self.n_counted + other.n_counted,
         )
 
 

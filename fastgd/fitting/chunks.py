@@ -17,7 +17,8 @@ class Chunks:
     Parameters
     ----------
     read : callable
-        Returns a fresh iterable of `(X, y)` or `(X, y, w)`, with the same rows each time.
+        Returns a fresh iterable of `(X, y)`, `(X, y, w)` or `(X, y, w, offset)`, with the same rows
+        each time. `w` may be None.
 
     Examples
     --------
@@ -37,8 +38,11 @@ class Chunks:
 
     def _source(self, loss: Loss) -> ChunkSource:
         def load(chunk: Any, names: Names) -> Rows | None:
-            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3):
-                raise TypeError(f"a chunk must be a tuple (X, y) or (X, y, w); got {describe(chunk)}")
-            return checked_chunk(chunk[0], chunk[1], chunk[2] if len(chunk) == 3 else None, loss, names)
+            if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3, 4):
+                raise TypeError(
+                    f"a chunk must be a tuple (X, y), (X, y, w) or (X, y, w, offset); got {describe(chunk)}"
+                )
+            X, y, weights, offset = [*chunk, None, None][:4]
+            return checked_chunk(X, (y, weights, offset), loss, names)
 
         return ChunkSource(self._read, load)

@@ -4,6 +4,7 @@ from typing import Any, Never
 
 from ..arguments.targets import checked_loss
 from ..errors import ConvergenceWarning, warn
+from .covariance import check_request
 from .options import SGD, Batch, Callback, checked_penalty, checked_settings
 from .prepare import prepare
 from .results import Fit
@@ -44,6 +45,8 @@ def fit(
     tol: float | None = None,
     callback: Callback | None = None,
     progress: bool | None = None,
+    offset: Any = None,
+    covariance: str | None = None,
     **misplaced: Never,
 ) -> Fit:
     """Minimises J on the data as it is, in any units.
@@ -71,11 +74,16 @@ def fit(
         The default is 1,000, or 10,000 for `Batch`.
     tol : float, optional
         `converged` promises J − J* ≤ tol × J₀, where J₀ is the best constant's cost. The default is
-        1e-10 for "auto", 1e-6 for `Batch` and 1e-3 for `SGD`. With 0, all `max_iter` iterations run.
+        1e-10 for "auto" (1e-6 with a kink), 1e-6 for `Batch` and 1e-3 for `SGD`.
+        With 0, all `max_iter` iterations run.
     callback : callable, optional
         Called as `callback(iteration, theta, cost)`. Returning True stops the fit.
     progress : bool, optional
         None shows a bar on a terminal after two seconds.
+    offset : array of shape (m,) or str, optional
+        Added to h. The model then needs one to predict.
+    covariance : {"classic", "robust"}, optional
+        Fills `Fit.covariance` and `Fit.stderr`. It is for smooth losses with no penalty.
     **misplaced
         Any other option is refused, with a hint at what to use.
 
@@ -97,12 +105,16 @@ def fit(
     for name in misplaced:
         cure = CURES.get(name, "see help(fastgd.fit)")
         raise TypeError(f"fit() got an unexpected keyword argument {name!r}; {cure}")
+    formula = checked_loss(loss)
     settings = checked_settings(
-        solver, intercept, scaling, max_iter, tol, callback=callback, progress=progress
+        formula, solver, intercept, scaling, max_iter, tol, callback=callback, progress=progress
     )
     penalty = checked_penalty(l1, l2, positive, settings)
+    if covariance is not None:
+        check_request(covariance, formula, penalty)
+        settings = settings._replace(covariance=covariance)
     model, warning = solve(
-        prepare(X, y, sample_weight, checked_loss(loss), settings), penalty, settings, theta0
+        prepare(X, (y, sample_weight, offset), formula, settings), penalty, settings, theta0
     )
     if warning:
         warn(warning, ConvergenceWarning)

@@ -104,10 +104,10 @@ def fit_many(
             if not 0 <= weights.min() <= weights.max() <= LARGEST:
                 p = int(((weights >= 0) & (weights <= LARGEST)).all(axis=1).argmin())
                 with naming(f"problem {p}"):
-                    as_rows(stack[p], targets[p], weights[p])
+                    as_rows(stack[p], (targets[p], weights[p], None))
         labels, order, starts, stops = np.arange(k), np.arange(m), np.zeros(k, np.int64), np.full(k, m)
     else:
-        rows = as_rows(X, y, sample_weight)
+        rows = as_rows(X, (y, sample_weight, None))
         check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, groups=groups)
         rounding = rows.rounding
         check_shape(rows.n_rows, n := rows.n_features)
@@ -130,7 +130,7 @@ def fit_many(
         if groups is not None:
             rows.check_finite()
         with naming(f"problem {p}" if groups is None else f"group {labels[p : p + 1].tolist()[0]!r}"):
-            as_rows(stack[p], targets[p]).check_finite()
+            as_rows(stack[p], (targets[p], None, None)).check_finite()
             raise ValueError(
                 "its values are too large or too small to be squared in float64; change their units"
             )

@@ -76,7 +76,7 @@ class Moments(Stored):
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Adds rows, as `fit` takes them: all of them, or on an error none. Returns the moments."""
         X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
-        rows = checked_chunk(X, y, sample_weight, LEAST_SQUARES, self._names)
+        rows = checked_chunk(X, (y, sample_weight, None), LEAST_SQUARES, self._names)
         if rows is None:
             return self
         self._check_width(rows.n_features)

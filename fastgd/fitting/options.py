@@ -10,6 +10,7 @@ from ..arguments.numbers import checked_batch_size, choose, describe, flag, non_
 from ..arguments.optimizers import as_rule
 from ..arguments.random import seeded
 from ..compiler import Array
+from ..losses import Loss
 from ..penalty import Penalty
 from ..solvers.descent import Descent
 from ..solvers.sgd import Epochs
@@ -141,9 +142,11 @@ class Settings(NamedTuple):
     tol: float
     callback: Callback | None
     progress: bool | None
+    covariance: str | None = None
 
 
 def checked_settings(
+    loss: Loss,
     solver: Any,
     intercept: Any,
     scaling: Any,
@@ -158,6 +161,8 @@ def checked_settings(
     usual_tol, most = (
         (1e-10, 1000) if solver is None else (1e-3, 1000) if isinstance(solver, SGD) else (1e-6, 10_000)
     )
+    if solver is None and loss.has_kink:
+        usual_tol = 1e-6
     if (max_iter := most if max_iter is None else whole("max_iter", max_iter)) < 0:
         raise ValueError(f"max_iter must be at least 0; got {max_iter}")
     if scaling is not None:

@@ -40,7 +40,10 @@ def add_chunk(state: State | None, rows: Rows, moments: bool) -> Summary:
 
 def _first_model(problem: Problem, solver: SGD) -> Array:
     # A first chunk of one class would put the best constant where the loss is flat.
-    if solver.lr is not None or problem.loss.can_saturate:
+    loss = problem.loss
+    if solver.lr is not None or (
+        loss.can_saturate and not (loss.curvature_at_mean(problem.summary.mean[-1]))
+    ):
         return np.zeros(problem.n + 1)
     near = next(pulled_in(problem), None)
     return problem.to_raw((near.problem if near else problem).constant)

@@ -2,17 +2,17 @@
 
 from typing import Any, NamedTuple
 
-from ..arguments.labels import by_name, by_rows
+from ..arguments.labels import by_rows
 from ..arguments.random import check_row_count
-from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame
-from ..arguments.targets import check_weight
+from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame, with_names_taken
+from ..arguments.targets import Given, check_weight
 from ..data.rows import Rows
-from ..data.source import Names, Source, in_sequence
+from ..data.source import Blocks, Names, Source, in_sequence
 from ..data.summary import Summary
 from ..losses import Loss
 from .chunks import Chunks
 from .moments import Moments
-from .options import SGD, Settings
+from .options import SGD, Batch, Settings
 from .scaler import check_range
 from .slopes import check_slope
 
@@ -28,9 +28,9 @@ class Prepared(NamedTuple):
     names: Names = None
 
 
-def prepare(X: Any, y: Any, sample_weight: Any, loss: Loss, settings: Settings) -> Prepared:
-    if isinstance(X, Moments | Chunks) and (y is not None or sample_weight is not None):
-        raise TypeError(f"{type(X).__name__} holds its own y and weights, so pass neither to fit")
+def prepare(X: Any, given: Given, loss: Loss, settings: Settings) -> Prepared:
+    if isinstance(X, Moments | Chunks) and any(column is not None for column in given):
+        raise TypeError(f"{type(X).__name__} holds its own y, weights and offsets, so pass none to fit")
     if isinstance(X, Moments):
         if not loss.is_quadratic or isinstance(settings.solver, SGD):
             raise ValueError(
@@ -42,23 +42,28 @@ def prepare(X: Any, y: Any, sample_weight: Any, loss: Loss, settings: Settings) 
     if isinstance(X, Chunks):
         return survey(X._source(loss), loss, settings)
     if is_dask_frame(X):
-        return survey(dask_frame_source(X, y, sample_weight, loss), loss, settings)
-    X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
+        return survey(dask_frame_source(X, given, loss), loss, settings)
+    X, given = with_names_taken(X, given)
     if isinstance(settings.solver, SGD):
         X = by_rows(X)
-    return survey(as_source(X, y, sample_weight, loss, False), loss, settings)
+    return survey(as_source(X, given, loss, False), loss, settings)
 
 
 def survey(source: Source, loss: Loss, settings: Settings) -> Prepared:
-    source, stochastic = for_fitting(source), isinstance(settings.solver, SGD)
+    source, stochastic = for_fitting(source, loss), isinstance(settings.solver, SGD)
     if stochastic:
         in_sequence(source)
+    if loss.has_kink and (isinstance(settings.solver, Batch) or not isinstance(source, Blocks)):
+        raise ValueError(
+            f'{loss.loss_name} loss has a kink, so fit takes it with solver="auto" or "sgd", '
+            "and not with Batch or on a GPU"
+        )
     max_narrow = source.max_narrow
     if isinstance(source, Rows):
         max_narrow = min(max_narrow, max(source.n_rows, ALWAYS_NARROW))
         if stochastic:
             check_row_count(source.n_rows)
-    if settings.solver is not None and not settings.tol:
+    if settings.solver is not None and not (settings.tol or settings.covariance):
         max_narrow = min(max_narrow, 32 * (settings.max_iter + 1))  # moments cost about n / 32 passes
     summary = source.summarise(max_narrow)
     check_weight(summary.weight)

@@ -4,16 +4,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arguments.labels import as_one_row
+from ..arguments.labels import as_one_row, by_name, check_indexes
 from ..arguments.sources import as_rows, is_dask, is_dask_frame
 from ..arguments.sparse import is_sparse
 from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
-from ..losses import BUILT_IN
+from ..losses import BUILT_IN, Loss
 from ..ops.batch import predict
 from ..ops.passes import pass_predict
-from .stored import Stored
+from .stored import State, Stored
 
 TABLE_ROWS, NAME_WIDTH = 10, 30
 
@@ -39,6 +39,8 @@ class Fit(Stored):
     status : {"converged", "max_iter", "stalled", "atol", "callback"}
     converged : bool
     feature_names : tuple or None
+    covariance, stderr : arrays or None
+        In the order of `theta`, if `fit` was asked for them.
 
     Examples
     --------
@@ -60,6 +62,8 @@ class Fit(Stored):
         "_has_intercept": "_has_intercept",
         "_loss": "_loss_name",
         "_solver": "_solver_label",
+        "_has_offset": "_has_offset",
+        "covariance": "covariance",
     }
 
     def __init__(
@@ -80,6 +84,15 @@ class Fit(Stored):
             feature_names,
         )
         self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
+        self._has_offset = False
+        self.covariance: Array | None = None
+
+    def _migrated(self, state: State, version: int) -> State:
+        return {"_has_offset": False, "covariance": None} | state
+
+    @property
+    def stderr(self) -> Array | None:
+        return None if self.covariance is None else np.sqrt(np.maximum(self.covariance.diagonal(), 0))
 
     @property
     def coef(self) -> Array:
@@ -106,30 +119,45 @@ class Fit(Stored):
         if (shape[1:] or (1,)) != self.coef.shape:
             raise ValueError(f"X must have shape (m, {len(self.coef)}); got {shape}")
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         """h for each row, or for a 1-D X as one row. Columns and a Series' labels are matched by name."""
         n = len(self.theta) - self._has_intercept
+        if offset is None and self._has_offset:
+            raise ValueError(
+                "this model was fitted with an offset, so it needs one to predict; offset=0 will do"
+            )
         if type(X) is np.ndarray and X.size and X.shape[1:] == (n,):
-            return predict(X, self.theta)
+            return predict(X, self.theta) if offset is None else predict(X, self.theta, offset=offset)
         if is_dask(X):
             self._check_width(X.shape)
-            return predict(X[:, None] if X.ndim == 1 else X, self.theta)
+            return predict(X[:, None] if X.ndim == 1 else X, self.theta, offset=offset)
         if is_dask_frame(X):
-            return X.map_partitions(self.predict, meta=self.predict(X._meta))
+            if not (offset is None or np.isscalar(offset)):
+                raise TypeError(
+                    "with a Dask dataframe, offset must be a number or the name of one of its columns"
+                )
+            return X.map_partitions(self.predict, offset=offset, meta=self.predict(X._meta, offset=offset))
+        if isinstance(offset, str):
+            X, offset = by_name(X, offset=offset)
         if not is_sparse(X) and (row := as_one_row("X", X, self.feature_names, n)) is not None:
-            return predict(row, self.theta)[0]
+            return predict(row, self.theta, offset=offset)[0]
+        check_indexes(X=X, offset=offset)
         rows = as_rows(X, names=self.feature_names, flat=n == 1)
         self._check_width(rows.X.shape)
-        return pass_predict(rows, self.theta, None)
+        return pass_predict(rows, self.theta, None, offset)
 
-    def predict_proba(self, X: Any) -> Any:
-        """The probability of y = 1."""
+    def predict_mean(self, X: Any, *, offset: Any = None) -> Any:
+        """The mean of y: eʰ for Poisson, Gamma and Tweedie loss, the probability for logistic, and else h."""
         loss: Any = BUILT_IN.get(self._loss_name)
-        if not getattr(loss, "gives_probability", False):
+        return getattr(loss, "inverse_link", Loss.inverse_link)(self.predict(X, offset=offset))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The probability of y = 1."""
+        if not getattr(BUILT_IN.get(self._loss_name), "gives_probability", False):
             raise ValueError(
                 f'predict_proba needs a fit with loss="logistic"; this one has {self._loss_name} loss'
             )
-        return loss.inverse_link(self.predict(X))
+        return self.predict_mean(X, offset=offset)
 
     def plot(self, ax: Any = None) -> Any:
         """Draws the cost per iteration and returns the axes. Pass them on to overlay another fit."""
@@ -155,10 +183,16 @@ class Fit(Stored):
             zip(map(_label, names), self.coef, strict=False)
         )
         width = max(len(name) for name, _ in rows)
+        cells = [f"{value: .6g}" for _, value in rows]
+        if self.stderr is not None:
+            longest = max(map(len, cells))
+            cells = [
+                f"{cell:<{longest}}  ± {error:.3g}" for cell, error in zip(cells, self.stderr, strict=False)
+            ]
         lines = [
             f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost "
             f"{self.cost:.6g}",
-            *(f"  {name:<{width}}  {value: .6g}" for name, value in rows),
+            *(f"  {name:<{width}}  {cell}" for (name, _), cell in zip(rows, cells, strict=True)),
         ]
         return "\n".join(lines + [f"  ... and {n - shown:,} more"] * (n > shown))
 

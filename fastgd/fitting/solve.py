@@ -11,7 +11,8 @@ import numpy as np
 from ..arguments.arrays import floats
 from ..arguments.optimizers import as_rule
 from ..compiler import Array
-from ..data.source import check_finite, column_label
+from ..data.rows import Rows
+from ..data.source import Source, check_finite, column_label
 from ..errors import DivergenceError
 from ..penalty import Penalty
 from ..solvers.auto import auto
@@ -20,6 +21,7 @@ from ..solvers.descent import Descent
 from ..solvers.outliers import despite_outliers
 from ..solvers.problem import Iterate, Problem
 from ..solvers.sgd import automatic_sgd, scheduled_sgd
+from .covariance import check_data, covariance
 from .options import Batch, Settings
 from .prepare import Prepared
 from .progress import ProgressBar
@@ -36,6 +38,9 @@ def solve(
         raise ValueError(
             f"{rule!r} has penalties that are not J's, so fit cannot take it; use partial_fit or sgd_epoch"
         )
+    if settings.covariance:
+        check_data(settings.covariance, prepared)
+    prepared = _narrowed_for_proof(prepared, penalty)
     # The summed form is Σw times the mean form with penalties Σw times smaller.
     factor = prepared.summary.weight if isinstance(solver, Batch) and solver.reduction == "sum" else 1.0
     problem = Problem(prepared.source, prepared.summary, prepared.loss, penalty.divided(factor), intercept)
@@ -51,9 +56,27 @@ def solve(
         theta = start[int(not intercept) :]  # to the bit, which centring and back would not keep
     label = "auto" if solver is None else solver._label
     loss = prepared.loss.loss_name
-    return Fit(
+    model = Fit(
         theta, np.array(history), status, prepared.names, has_intercept=intercept, loss=loss, solver=label
-    ), warning
+    )
+    model._has_offset = getattr(prepared.source, "has_offset", False)
+    if settings.covariance:
+        with np.errstate(all="ignore"):
+            full = covariance(
+                settings.covariance, problem, np.append(model.intercept, model.coef), model.cost / factor
+            )
+        model.covariance = full[int(not intercept) :, int(not intercept) :]
+    return model, warning
+
+
+def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:
+    """With a kink and no penalty, only Newton's step gives a dual point, and it needs the moments."""
+    source, n = prepared.source, prepared.summary.n_features
+    needed = prepared.loss.has_kink and prepared.summary.wide and not (penalty.l1 or penalty.l2)
+    if not (needed and isinstance(source, Rows) and n <= Source.max_narrow):
+        return prepared
+    source = source.changed(max_narrow=n)
+    return prepared._replace(source=source, summary=source.summarise(n))
 
 
 def _given_theta(problem: Problem, theta0: Any) -> Array:

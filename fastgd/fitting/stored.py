@@ -2,7 +2,8 @@
 
 | Format | Adds |
 |---|---|
-| 2 | A summary's `rounding`, and an estimator's `_names`, `optimizer` and its state |
+| 2 | A summary's `rounding` and `n_counted`; a fit's `covariance` and `_has_offset` |
+| | An estimator's `_names`, `optimizer` and its state |
 """
 
 from typing import Any, ClassVar
@@ -13,7 +14,7 @@ from ..data.summary import FLOAT64_ROUNDING, Summary
 
 FORMAT = 2
 State = dict[str, Any]
-SUMMARY_FIELDS = "n_rows", "weight", "origin", "offset", "scatter", "low", "high", "rounding"
+SUMMARY_FIELDS = "n_rows", "weight", "origin", "offset", "scatter", "low", "high", "rounding", "n_counted"
 
 
 def stored_summary(summary: Summary) -> State:
@@ -22,7 +23,10 @@ def stored_summary(summary: Summary) -> State:
 
 def migrated_summary(fields: State, version: int) -> State:
     if version < 2:
-        fields = fields | {"rounding": np.full(len(fields["origin"]) - 1, FLOAT64_ROUNDING)}
+        fields = fields | {
+            "rounding": np.full(len(fields["origin"]) - 1, FLOAT64_ROUNDING),
+            "n_counted": fields["n_rows"],
+        }
     return fields
 
 

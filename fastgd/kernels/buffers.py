@@ -23,7 +23,7 @@ def scratch(height: int, width: int, dtype: Any) -> Buffer:
     memory = np.empty(size + PADDING, dtype)
     for k in range(len(memory)):
         memory[k] = 0
-    skip = -np.int64(memory.ctypes.data) % LINE // memory.itemsize
+    skip: Any = -np.int64(memory.ctypes.data) % LINE // memory.itemsize
     return as_matrix(memory, skip, height, padded(width))
 
 

@@ -37,6 +37,13 @@ def assign(target: Output, values: Input) -> None:
 
 
 @small_kernel
+def add(target: Output, values: Input) -> None:
+    """Nothing, if there are no values."""
+    for j in range(len(values)):
+        target[j] += values[j]
+
+
+@small_kernel
 def fill(target: Output, value: float) -> None:
     for j in range(len(target)):
         target[j] = value

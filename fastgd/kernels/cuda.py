@@ -6,6 +6,7 @@ with no atomics, so a result repeats to the bit.
 
 import functools
 import math
+from types import FunctionType
 from typing import Any
 
 from numba import cuda, float64
@@ -13,6 +14,18 @@ from numba import cuda, float64
 # The sums of the CPU, after a count of bad weights and targets.
 PART_FAULTS, PART_WEIGHT, PART_COST, PART_GRADIENT = range(4)
 SUM, SQUARES, LOW, HIGH, FIRST_NONFINITE = range(5)
+
+
+@functools.cache
+def _on_device(function: Any) -> Any:
+    """A loss's method as a device function, along with the helpers that it calls."""
+    helpers = {
+        name: value
+        for name in function.__code__.co_names
+        if isinstance(value := function.__globals__.get(name), FunctionType)
+    }
+    namespace = function.__globals__ | {name: _on_device(helper) for name, helper in helpers.items()}
+    return cuda.jit(device=True)(FunctionType(function.__code__, namespace))
 
 
 @functools.cache
@@ -25,8 +38,8 @@ def sums_kernel(loss_class: Any, threads: int, lanes: int, depth: int, by_column
     height = threads // lanes
     row_step, lane_step = (1, height) if by_column else (lanes, 1)
     both_turns = 2 * threads
-    value_and_slope = cuda.jit(device=True, inline="always")(loss_class.value_and_slope)
-    y_excess = cuda.jit(device=True, inline="always")(loss_class.y_excess)
+    value_and_slope = _on_device(loss_class.value_and_slope)
+    y_excess = _on_device(loss_class.y_excess)
 
     @cuda.jit(device=True, inline="always")
     def add_up(shared: Any, value: float, row: int) -> float:
@@ -47,6 +60,8 @@ def sums_kernel(loss_class: Any, threads: int, lanes: int, depth: int, by_column
         y: Any,
         weights: Any,
         weighted: bool,
+        offset: Any,
+        has_offset: bool,
         y_share: float,
         model: Any,
         loss: Any,
@@ -73,16 +88,17 @@ def sums_kernel(loss_class: Any, threads: int, lanes: int, depth: int, by_column
             # Two halves take turns, so that one barrier a tile is enough.
             shared[turn + me] = part
             cuda.syncthreads()
-            h = model[0, n]
+            h = model[0, n] + (y_share * float64(offset[i, 0]) if has_offset else 0.0)
             for other in range(lanes):
                 h += shared[turn + row * row_step + other * lane_step]
             turn = threads - turn
             if first + row < m:
                 if not 0 <= weight < math.inf or y_excess(loss, target) > 0:
                     faults += 1
-                if weight == 0:
-                    h, target = h * 0, target * 0
                 value, slope = value_and_slope(loss, h, target)
+                value += h * 0 + target * 0  # the device's max() can drop a NaN
+                if weight == 0:
+                    value = slope = h * 0 + target * 0
                 weight_sum, cost, slopes = weight_sum + weight, cost + weight * value, slopes + weight * slope
                 for k in range(depth):
                     gradient[k] += weight * slope * values[k]

@@ -5,6 +5,7 @@ import numpy as np
 from ..compiler import Array, Buffer, Input, kernel, simd, small_kernel
 from ..losses import Loss
 from .buffers import padded
+from .sums import GRADIENT, Targets, add_tally, slopes_at
 
 
 @small_kernel
@@ -36,6 +37,21 @@ def _fill_values_and_slopes(loss: Loss, h: Input, y: Input, out: Buffer) -> None
     for i in range(0, len(y), simd.lanes(zero)):
         pair = loss.value_and_slope(simd.load(h, i, zero, len(y) - i), simd.load(y, i, zero, len(y) - i))
         simd.store(out, ((0, 1), i), pair)
+
+
+@kernel
+def _add_constant_sums(loss: Loss, constant: float, targets: Targets, sums: Buffer) -> None:
+    zero = simd.zeros(sums)
+    tally = zero, zero, zero
+    for i in range(0, len(targets.y), simd.lanes(zero)):
+        tally = slopes_at(loss, zero + constant, targets, i, 256, tally)[1]
+    add_tally(sums, tally, targets, len(targets.y))
+
+
+def constant_sums(loss: Loss, constant: float, targets: Targets) -> Array:
+    """The sums of a pass for a model with no coefficients, which needs no X."""
+    _add_constant_sums(loss, constant, targets, sums := np.zeros(GRADIENT + 1))
+    return sums
 
 
 def curvatures(loss: Loss, h: Array, y: Array) -> Array:

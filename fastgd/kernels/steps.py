@@ -63,6 +63,7 @@ class RowStep(NamedTuple):
     t: int  # the optimizer's count, with this update
     weight: float
     eps: float  # above 0 for a normalised step
+    offset: float
 
 
 @jitable
@@ -167,3 +168,5 @@ def prefetch_target(targets: Targets, i: int) -> None:
     simd.prefetch(targets.y, i)
     if len(targets.weights):
         simd.prefetch(targets.weights, i)
+    if len(targets.offset):
+        simd.prefetch(targets.offset, i)

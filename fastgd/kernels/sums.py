@@ -21,11 +21,12 @@ class Targets(NamedTuple):
 
     y: Input
     weights: Input  # empty for all ones
+    offset: Input  # added to h; empty for none
 
 
 @jitable
 def sliced(targets: Targets, start: int, stop: int) -> Targets:
-    return Targets(targets.y[start:stop], targets.weights[start:stop])
+    return Targets(targets.y[start:stop], targets.weights[start:stop], targets.offset[start:stop])
 
 
 @small_kernel
@@ -43,7 +44,7 @@ def _taken(values: Input, rows: Input) -> Buffer:
 
 @jitable
 def taken(targets: Targets, rows: Input) -> Targets:
-    return Targets(_taken(targets.y, rows), _taken(targets.weights, rows))
+    return Targets(_taken(targets.y, rows), _taken(targets.weights, rows), _taken(targets.offset, rows))
 
 
 @inline
@@ -81,7 +82,14 @@ def weighted_loss(loss: Loss, h: float, y: float, weight: float) -> tuple[float,
 
 
 @inline
+def with_offset(h: float, targets: Targets, i: int) -> float:
+    return h + targets.offset[i] if len(targets.offset) else h
+
+
+@inline
 def row_loss(loss: Loss, h: float, targets: Targets, i: int) -> tuple[float, float]:
+    """h is without the row's offset."""
+    h = with_offset(h, targets, i)
     if len(targets.weights):
         return weighted_loss(loss, h, np.float64(targets.y[i]), targets.weights[i])
     return value_and_slope(loss, h, np.float64(targets.y[i]))
@@ -90,10 +98,13 @@ def row_loss(loss: Loss, h: float, targets: Targets, i: int) -> tuple[float, flo
 @inline
 def slopes_at(loss: Loss, h: Any, targets: Targets, i: int, ahead: int, tally: Tally) -> Any:
     """The weighted slopes of the vector of rows from i on, and the tally with those rows."""
-    (weight_sum, values, slopes), (y, weights) = tally, targets
+    (weight_sum, values, slopes), (y, weights, offset) = tally, targets
     left = len(y) - i
     simd.prefetch(y, i + ahead)
     target = simd.load(y, i, h, left)
+    if len(offset):
+        simd.prefetch(offset, i + ahead)
+        h += simd.load(offset, i, h, left)
     value, slope = value_and_slope(loss, h, target)
     if len(weights):
         simd.prefetch(weights, i + ahead)

@@ -6,6 +6,24 @@ from .base import BUILT_IN, NAMED, Loss, custom_loss
 # isort: off
 from .squared import LEAST_SQUARES
 from .logistic import Logistic
+from .poisson import Poisson
+from .gamma import Gamma
+from .hinge import Hinge
 from .huber import Huber
+from .quantile import Quantile
+from .tweedie import Tweedie
 
-__all__ = ["BUILT_IN", "LEAST_SQUARES", "NAMED", "Huber", "Logistic", "Loss", "custom_loss"]
+__all__ = [
+    "BUILT_IN",
+    "LEAST_SQUARES",
+    "NAMED",
+    "Gamma",
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Poisson",
+    "Quantile",
+    "Tweedie",
+    "custom_loss",
+]

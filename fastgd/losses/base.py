@@ -6,12 +6,18 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..compiler import Array
+from ..compiler import Array, inline
 from ..compiler.formula import Formula, declare, frozen
 
 Class = TypeVar("Class", bound=type)
 NAMED: dict[str, "Loss"] = {}  # the built-in losses that have no fields
 BUILT_IN: dict[str, Any] = {}  # all of their classes, by the name that a `Fit` stores
+
+
+@inline
+def is_positive(x: Any) -> Any:
+    """1 or 0, with no branch."""
+    return 0.5 - math.copysign(0.5, 0.0 - x)
 
 
 class NewtonStep(NamedTuple):
@@ -35,8 +41,11 @@ class Loss(Formula):
     y_rule: ClassVar[str | None] = None  # the message for a y that `y_excess` refuses
     max_curvature: ClassVar[float | None] = None  # None if there is no bound, or none is known
     is_quadratic: ClassVar[bool] = False  # it is ½(h − y)², so moments hold all that J depends on
+    of_residual: ClassVar[bool] = False  # it depends on h − y alone, so an offset can be taken off y
+    has_kink: ClassVar[bool] = False  # and `kink` describes it
     never_negative: ClassVar[bool] = False  # so J is a bound on J − J*
     has_flat_regions: ClassVar[bool] = True  # with a slope and no curvature, where Newton needs damping
+    stands_in: ClassVar[bool] = False  # for a lower loss, whose minimum `dual_gaps` bounds
     can_saturate: ClassVar[bool] = True  # it may have no minimum, and approach its least value for ever
     gives_probability: ClassVar[bool] = False
     # Up to this move of h, `dual_gaps` is at most curvature·move², so no pass need check it.
@@ -67,6 +76,25 @@ class Loss(Formula):
 
     def best_constant(self, mean: float, variance: float, intercept: bool) -> tuple[float, float] | None:
         """The best h for all rows (0 without an intercept) and its cost, if y's moments decide them."""
+        return None
+
+    def terms_of_constant(self, y: Array, offset: Array) -> tuple[Array, ...] | None:
+        """Terms for each row, whose weighted sums give the best constant through `constant_from_terms`."""
+        return None
+
+    def constant_from_terms(self, *sums: float) -> float:
+        raise NotImplementedError
+
+    def curvature_at_mean(self, mean: float) -> float | None:
+        """The mean curvature where all rows predict the mean of y. None to have it measured."""
+        return None
+
+    def kink(self) -> tuple[float, float, float, float]:
+        """The first four fields of `kink.Rounded`."""
+        raise NotImplementedError
+
+    def dispersion(self) -> str | None:
+        """Of the likelihood that the loss belongs to, if any: "1", or "Pearson" if it is to be estimated."""
         return None
 
     def linear_beyond(self) -> float | None:
@@ -140,16 +168,19 @@ def custom_loss(cls: Class) -> Class:
     return declare(cls, Loss, "value_and_slope")
 
 
-def built_in(name: str, **facts: Any) -> Callable[[Class], Class]:
+def built_in(name: str | None, **facts: Any) -> Callable[[Class], Class]:
     """`custom_loss` for one of ours, which has no branch on the data. `facts` override those of `Loss`.
 
     A loss with no fields is asked for by `name`, and any other by its class, which `fastgd` exports.
+    One with no name is for the solvers alone.
     """
 
     def register(cls: Class) -> Class:
         loss: Any = custom_loss(cls)
         for fact, value in {"loss_name": name, "vectorised": True, "never_negative": True, **facts}.items():
             setattr(loss, fact, value)
+        if name is None:
+            return cls
         BUILT_IN[name] = loss
         if loss._fields:
             loss.__module__ = "fastgd"

@@ -11,7 +11,11 @@ from .base import NewtonStep, built_in
 
 
 @built_in(
-    "Huber", max_curvature=1.0, can_saturate=False, stall_advice=("raise delta, which is in the units of y",)
+    "Huber",
+    max_curvature=1.0,
+    of_residual=True,
+    can_saturate=False,
+    stall_advice=("raise delta, which is in the units of y",),
 )
 class Huber(NamedTuple):
     """Squared loss for residuals up to `delta`, and linear beyond.

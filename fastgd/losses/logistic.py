@@ -46,6 +46,9 @@ class Logistic(NamedTuple):
         p = min(max(mean, EPS / 2), 1 - EPS / 2)  # one class alone has no finite best
         return math.log(p / (1 - p)), -mean * math.log(p) - (1 - mean) * math.log1p(-p)
 
+    def dispersion(self) -> str:
+        return "1"
+
     def term_size(self, mean: float) -> float:
         return 1.0
 

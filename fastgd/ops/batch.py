@@ -21,7 +21,7 @@ from .passes import SMALL, failed, pass_predict, pass_sums
 
 
 @public_kernel(max_size=SMALL, sparse=fast_matrix)
-def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
+def predict(X: Any, theta: Any, *, out: Array | None = None, offset: Any = None) -> Array:
     """The model's value h for each row of X.
 
     Parameters
@@ -31,6 +31,8 @@ def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
         With n + 1 values, the first is the intercept.
     out : array of shape (m,), optional
         Gets the result.
+    offset : array of shape (m,) or float, optional
+        Added to h.
 
     Returns
     -------
@@ -44,7 +46,7 @@ def predict(X: Any, theta: Any, *, out: Array | None = None) -> Array:
     """
     source, values = features_only(X), vector("theta", theta)
     check_theta(values, source.n_features)
-    return pass_predict(source, values, out)
+    return pass_predict(source, values, out, offset)
 
 
 @jitable
@@ -80,6 +82,7 @@ def cost(
     l2: float = 0.0,
     sample_weight: Any = None,
     l1: float = 0.0,
+    offset: Any = None,
 ) -> float:
     """The cost J at `theta`.
 
@@ -97,6 +100,8 @@ def cost(
     sample_weight : array of shape (m,), optional
     l1 : float
         Adds l1·‖coef‖₁.
+    offset : array of shape (m,), optional
+        Added to h.
 
     Returns
     -------
@@ -108,7 +113,7 @@ def cost(
     5.0
     """
     formula = checked_loss(loss)
-    source, mean = as_source(X, y, sample_weight, formula, False), option("reduction", reduction)
+    source, mean = as_source(X, (y, sample_weight, offset), formula, False), option("reduction", reduction)
     return _evaluate(source, vector("theta", theta), mean, formula, (l1, l2), False)[0]
 
 
@@ -123,12 +128,13 @@ def gradient(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> Array:
     """The gradient of J at `theta`, from one read of X.
 
     Parameters
     ----------
-    X, y, theta, reduction, loss, l2, sample_weight
+    X, y, theta, reduction, loss, l2, sample_weight, offset
         As in `cost`.
     out : array of the shape of `theta`, optional
         Gets the result.
@@ -143,7 +149,7 @@ def gradient(
     array([-3., -5.])
     """
     formula = checked_loss(loss)
-    source, mean = as_source(X, y, sample_weight, formula, False), option("reduction", reduction)
+    source, mean = as_source(X, (y, sample_weight, offset), formula, False), option("reduction", reduction)
     return _evaluate_into(out, source, vector("theta", theta), mean, formula, l2)[1]
 
 
@@ -158,12 +164,13 @@ def cost_and_gradient(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> tuple[float, Array]:
     """J and its gradient, from one read of X.
 
     Parameters
     ----------
-    X, y, theta, reduction, out, loss, l2, sample_weight
+    X, y, theta, reduction, out, loss, l2, sample_weight, offset
         As in `gradient`.
 
     Returns
@@ -177,7 +184,7 @@ def cost_and_gradient(
     (5.0, array([-3., -5.]))
     """
     formula = checked_loss(loss)
-    source, mean = as_source(X, y, sample_weight, formula, False), option("reduction", reduction)
+    source, mean = as_source(X, (y, sample_weight, offset), formula, False), option("reduction", reduction)
     return _evaluate_into(out, source, vector("theta", theta), mean, formula, l2)
 
 
@@ -225,12 +232,13 @@ def batch_step(
     l1: float = 0.0,
     optimizer: Any = None,
     state: Array | None = None,
+    offset: Any = None,
 ) -> float:
     """`theta -= lr * gradient`, in place, or on an error not at all.
 
     Parameters
     ----------
-    X, y, reduction, loss, l2, sample_weight
+    X, y, reduction, loss, l2, sample_weight, offset
         As in `cost`.
     theta : writable float array of shape (n + 1,) or (n,)
     lr : float
@@ -255,9 +263,9 @@ def batch_step(
     """
     formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable("theta", theta)
     step_size, lasso, ridge = non_negative("lr", lr), non_negative("l1", l1), non_negative("l2", l2)
-    source, mean = as_source(X, y, sample_weight, formula, True), option("reduction", reduction)
+    source, mean = as_source(X, (y, sample_weight, offset), formula, True), option("reduction", reduction)
     check_theta(values, source.n_features)
     memory = checked_state(rule, state, values, step_size, lasso)
-    step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, 1.0, 0.0)
+    step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, 1.0, 0.0, 0.0)
     J = _update(source, sparse_matrix(source), (values, memory), mean, formula, step, rule)
     return failed(step_size, False, source, "theta", values, "state", memory) if math.isnan(J) else J

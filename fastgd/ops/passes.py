@@ -6,15 +6,16 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..arguments.arrays import checked_out, in_precision, may_overlap, result_dtype
-from ..arguments.sources import as_rows
+from ..arguments.arrays import checked_out, column, in_precision, may_overlap, result_dtype
+from ..arguments.sources import as_rows, is_dask
 from ..arguments.sparse import is_type_of
+from ..arguments.targets import checked_offset
 from ..compiler import Array, jitable, twin
 from ..compiler.inlining import constant, converted
 from ..data.rows import Rows
 from ..data.source import Source, check_finite, in_sequence
 from ..errors import DivergenceError
-from ..kernels.commit import assign, fill
+from ..kernels.commit import add, assign, fill
 from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.gradient import add_sums
 from ..kernels.dense.predict import predict_into
@@ -51,12 +52,12 @@ def _sparse_block(X: CSR, start: int, stop: int) -> CSR:
 
 @twin(pass_sums)
 def _pass_sums(source: Any, **others: Any) -> Any:
-    add: Any
+    add_to: Any
     work: Any
     if holds_csr(source):
-        add, block, work = sparse.add_sums, _sparse_block, sparse.work_of
+        add_to, block, work = sparse.add_sums, _sparse_block, sparse.work_of
     else:
-        add, block, work = add_sums, _dense_block, dense_work
+        add_to, block, work = add_sums, _dense_block, dense_work
 
     def task_by_task(source: Any, theta: Any, loss: Any, gradient: bool) -> Any:
         X, targets, m, n, dtype = source
@@ -65,7 +66,9 @@ def _pass_sums(source: Any, **others: Any) -> Any:
         total, sums = memory[:length], memory[length:]
         for start in range(0, m, size):
             fill(sums, 0.0)
-            add(block(X, start, start + size), sliced(targets, start, start + size), values, None, loss, sums)
+            add_to(
+                block(X, start, start + size), sliced(targets, start, start + size), values, None, loss, sums
+            )
             for k in range(length):
                 total[k] = total[k] + sums[k] if start else sums[k]
         return total
@@ -73,27 +76,37 @@ def _pass_sums(source: Any, **others: Any) -> Any:
     return task_by_task
 
 
-def _predict_block(theta: Array, empty: Array, block: Any) -> Array:
-    return pass_predict(as_rows(block), theta, None) if block.shape[0] else empty
+def _predict_block(theta: Array, empty: Array, block: Any, offset: Any) -> Array:
+    return pass_predict(as_rows(block), theta, None, offset) if block.shape[0] else empty
 
 
-def pass_predict(source: Any, theta: Array, out: Any) -> Array:
+def _predict_lazily(X: Any, theta: Array, offset: Any, dtype: Any) -> Any:
+    from ..data.dask import aligned
+
+    if not (offset is None or np.isscalar(offset)):
+        offset = aligned("offset", offset if is_dask(offset) else column("offset", offset), X)
+        offset = offset[:, None] if offset.ndim == 1 else offset
+    block = functools.partial(_predict_block, theta.copy(), empty := np.empty(0, dtype))
+    return X.map_blocks(block, offset, drop_axis=1, meta=empty)
+
+
+def pass_predict(source: Any, theta: Array, out: Any, offset: Any) -> Array:
     dtype = result_dtype(source.dtype, theta)
     if not isinstance(source, Rows):
         if out is not None:
             raise TypeError("out cannot be used with a Dask array, whose predictions are lazy")
-        empty = np.empty(0, dtype)
-        return source.X.map_blocks(
-            functools.partial(_predict_block, theta.copy(), empty), drop_axis=1, meta=empty
-        )
+        return _predict_lazily(source.X, theta, offset, dtype)
+    added = checked_offset(offset, source.n_rows)
     result = checked_out(out, source.n_rows, dtype)
     dense = isinstance(source.X, np.ndarray)
-    inputs = (source.X, theta) if dense else (*source.X.csr, theta)
+    inputs = (added, theta, source.X) if dense else (added, theta, *source.X.csr)
     h = np.empty_like(result) if any(may_overlap(array, result) for array in inputs) else result
     values = in_precision(source.dtype, theta) if dense else theta
     source.reduce(
         lambda rows: rows.predict_into(values, None, h[rows.first_row :][: rows.n_rows]), lambda *_: None
     )
+    if len(added):
+        add(h, added)
     if h is not result:
         assign(result, h)
     return result if out is None else out
@@ -101,21 +114,26 @@ def pass_predict(source: Any, theta: Array, out: Any) -> Array:
 
 @twin(pass_predict)
 def _pass_predict(source: Any, **others: Any) -> Any:
-    def dense(source: Any, theta: Any, out: Any) -> Any:
+    def dense(source: Any, theta: Any, out: Any, offset: Any) -> Any:
+        added = checked_offset(offset, source.n_rows)
         X, values = source.X, in_precision(source.dtype, theta)
         result = checked_out(out, len(X), result_dtype(source.dtype, theta))
-        if out is not None and may_overlap(X, result):
+        if out is not None and (may_overlap(X, result) or may_overlap(added, result)):
             h = np.empty(len(X), result.dtype)
             predict_into(X, values, None, h)
+            add(h, added)
             assign(result, h)
         else:
             predict_into(X, values, None, result)
+            add(result, added)
         return result
 
-    def of_csr(source: Any, theta: Any, out: Any) -> Any:
+    def of_csr(source: Any, theta: Any, out: Any, offset: Any) -> Any:
+        added = checked_offset(offset, source.n_rows)
         result = checked_out(out, source.n_rows, result_dtype(source.dtype, theta))
         h = result if out is None else np.empty(len(result))  # `out` may overlap anything
         sparse.predict_into(source.X, theta, None, h)
+        add(h, added)
         if out is not None:
             assign(result, h)
         return result

@@ -84,7 +84,7 @@ def _step_sparse(
         return _step_dense(dense, y, theta, state, loss, step, rule)
     apart = not (may_overlap(x.data, theta) or may_overlap(x.indices, theta))
     if not (len(state) or step.eps) and apart and is_rising(x.indices):
-        return step_distinct(x, y, theta, loss, step.lr, step.weight)
+        return step_distinct(x, y, theta, loss, step)
     indptr = np.zeros(2, np.int64)
     indptr[1] = len(x.data)
     X, places = narrowed(CSR(x.data, x.indices, indptr, x.n_features), ALL_ROWS, len(theta) - x.n_features)
@@ -137,6 +137,7 @@ def sgd_step(
     l1: float = 0.0,
     optimizer: Any = None,
     state: Array | None = None,
+    offset: float = 0.0,
 ) -> float:
     """One stochastic step on the row `x`, in place, or on an error not at all.
 
@@ -162,6 +163,8 @@ def sgd_step(
         None takes plain steps.
     state : array, optional
         From `optimizer_state`. It is updated with `theta`, or not at all.
+    offset : float
+        Added to h.
 
     Returns
     -------
@@ -183,7 +186,15 @@ def sgd_step(
     memory = checked_state(rule, state, values, step_size, lasso)
     if normalized and len(memory):
         refuse("normalized is for plain steps; an optimizer sets its own scale", "{}", rule)
-    step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, share, checked_eps(normalized, eps))
+    step = RowStep(
+        step_size,
+        lasso,
+        ridge,
+        updates_in(memory) + 1,
+        share,
+        checked_eps(normalized, eps),
+        number("offset", offset),
+    )
     h = _step(features, target, values, memory, formula, step, rule)
     if math.isnan(h):
         return failed(
@@ -196,6 +207,8 @@ def sgd_step(
             target,
             "weight",
             share,
+            "offset",
+            step.offset,
             "theta",
             values,
             "state",

@@ -66,13 +66,14 @@ def sgd_epoch(
     optimizer: Any = None,
     state: Array | None = None,
     out: Array | None = None,
+    offset: Any = None,
 ) -> float:
     """Visits the rows and updates `theta` after each batch, in place, or on an error not at all.
 
     Parameters
     ----------
     X : array, table, CSR or SciPy matrix of shape (m, n)
-    y, loss, l2, sample_weight
+    y, loss, l2, sample_weight, offset
         As in `cost`.
     theta : writable float array of shape (n + 1,) or (n,)
     lr : float or array
@@ -123,6 +124,7 @@ def sgd_epoch(
         optimizer=optimizer,
         state=state,
         out=out,
+        offset=offset,
     )
 
 
@@ -160,10 +162,11 @@ def _epoch(
     optimizer: Any,
     state: Array | None,
     out: Array | None,
+    offset: Any,
 ) -> float:
     formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable("theta", theta)
     size, lasso, ridge = checked_batch_size(batch_size), non_negative("l1", l1), non_negative("l2", l2)
-    rows = sequential(as_source(X, y, sample_weight, formula, True, False))
+    rows = sequential(as_source(X, (y, sample_weight, offset), formula, True, False))
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
     visits = order_from(rows.n_rows, sampling, draw) if order is None else checked_order(order, rows.n_rows)

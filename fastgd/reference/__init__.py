@@ -62,29 +62,30 @@ def _result(values: _Array, X: Any, theta: Any, out: _Array | None = None) -> _A
     return values.astype(np.float32) if single else values
 
 
-def _hypothesis(X: Any, theta: Any) -> _Array:
+def _hypothesis(X: Any, theta: Any, offset: Any) -> _Array:
     theta = np.asarray(theta, dtype=np.float64)
-    return theta[0] + X @ theta[1:] if len(theta) > X.shape[1] else X @ theta
+    h = theta[0] + X @ theta[1:] if len(theta) > X.shape[1] else X @ theta
+    return h if offset is None else h + np.ravel(offset)
 
 
 def _objective(
-    X: Any, y: _Array, w: _Array, theta: Any, divisor: float, loss: Any, l2: float
+    X: Any, targets: tuple[Any, ...], theta: Any, divisor: float, loss: Any, l2: float
 ) -> tuple[float, _Array]:
     theta = np.asarray(theta, dtype=np.float64)
-    coef = theta[-X.shape[1] :]
-    values, slopes = value_and_slope(loss, _hypothesis(X, theta), y)
+    (y, w, offset), coef = targets, theta[-X.shape[1] :]
+    values, slopes = value_and_slope(loss, _hypothesis(X, theta, offset), y)
     J, slope = w @ values / divisor, X.T @ (w * slopes) / divisor
     if l2:
         J, slope = J + l2 / 2 * coef @ coef, slope + l2 * coef
     return float(J), np.append(w @ slopes / divisor, slope)[-len(theta) :]
 
 
-def predict(X: Any, theta: Any, *, out: _Array | None = None) -> _Array:
-    return _result(_hypothesis(_matrix(X), theta), X, theta, out)
+def predict(X: Any, theta: Any, *, out: _Array | None = None, offset: Any = None) -> _Array:
+    return _result(_hypothesis(_matrix(X), theta, offset), X, theta, out)
 
 
 def predict_row(x: Any, theta: Any) -> float:
-    return float(_hypothesis(_row(x), theta)[0])
+    return float(_hypothesis(_row(x), theta, None)[0])
 
 
 def cost_and_gradient(
@@ -97,11 +98,12 @@ def cost_and_gradient(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> tuple[float, _Array]:
     A = _matrix(X)
     w = _column(sample_weight, A.shape[0])
     divisor = {"mean": w.sum(), "sum": 1.0}[reduction]
-    J, slope = _objective(A, _column(y, len(w)), w, theta, divisor, loss, l2)
+    J, slope = _objective(A, (_column(y, len(w)), w, offset), theta, divisor, loss, l2)
     return J, _result(slope, X, theta, out)
 
 
@@ -115,8 +117,11 @@ def cost(
     l2: float = 0.0,
     sample_weight: Any = None,
     l1: float = 0.0,
+    offset: Any = None,
 ) -> float:
-    J, _ = cost_and_gradient(X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight)
+    J, _ = cost_and_gradient(
+        X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight, offset=offset
+    )
     return J + l1 * float(np.abs(theta[-_matrix(X).shape[1] :]).sum()) if l1 else J
 
 
@@ -130,8 +135,9 @@ def gradient(
     loss: Any = "squared",
     l2: float = 0.0,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> _Array:
-    objective: dict[str, Any] = {"loss": loss, "l2": l2, "sample_weight": sample_weight}
+    objective: dict[str, Any] = {"loss": loss, "l2": l2, "sample_weight": sample_weight, "offset": offset}
     return cost_and_gradient(X, y, theta, reduction=reduction, out=out, **objective)[1]
 
 
@@ -148,12 +154,14 @@ def batch_step(
     l1: float = 0.0,
     optimizer: Any = None,
     state: _Array | None = None,
+    offset: Any = None,
 ) -> float:
     objective: dict[str, Any] = {
         "reduction": reduction,
         "loss": loss,
         "l2": l2,
         "sample_weight": sample_weight,
+        "offset": offset,
     }
     J = cost(X, y, theta, l1=l1, **objective)
     update(theta, gradient(X, y, theta, **objective), lr, _matrix(X).shape[1], l1, optimizer, state)
@@ -174,12 +182,13 @@ def sgd_step(
     l1: float = 0.0,
     optimizer: Any = None,
     state: _Array | None = None,
+    offset: float = 0.0,
 ) -> float:
-    row, h = _row(x), predict_row(x, theta)
+    row, h = _row(x), predict_row(x, theta) + offset
     if normalized:
         x0 = len(theta) - row.shape[1]
         lr = lr / (eps + x0**2 + np.sum(row**2))
-    g = _objective(row, _column(y, 1), _column(weight, 1), theta, 1.0, loss, l2)[1]
+    g = _objective(row, (_column(y, 1), _column(weight, 1), offset), theta, 1.0, loss, l2)[1]
     update(theta, g, lr, row.shape[1], l1, optimizer, state)
     return h
 
@@ -208,6 +217,7 @@ def sgd_epoch(
     optimizer: Any = None,
     state: _Array | None = None,
     out: _Array | None = None,
+    offset: Any = None,
 ) -> float:
     X = _matrix(X)
     m = X.shape[0]
@@ -217,10 +227,11 @@ def sgd_epoch(
     starts = range(0, len(order), batch_size)
     for start, step in zip(starts, np.broadcast_to(lr, len(starts)), strict=True):
         batch = order[start : start + batch_size]
+        targets = y[batch], w[batch], None if offset is None else _column(offset, m)[batch]
         if out is not None:
-            out[start : start + batch_size] = _hypothesis(X[batch], theta)
-        total += _objective(X[batch], y[batch], w[batch], theta, 1.0, loss, 0.0)[0]
-        g = _objective(X[batch], y[batch], w[batch], theta, len(batch), loss, l2)[1]
+            out[start : start + batch_size] = _hypothesis(X[batch], theta, targets[2])
+        total += _objective(X[batch], targets, theta, 1.0, loss, 0.0)[0]
+        g = _objective(X[batch], targets, theta, len(batch), loss, l2)[1]
         update(theta, g, step, X.shape[1], l1, optimizer, state)
     return total / len(order)
 

@@ -31,10 +31,12 @@ def bracket(tangent: Callable[[float], Tangent], mean: float, deviation: float) 
     return (near, far) if near.at < far.at else (far, near)
 
 
-def cut(tangent: Callable[[float], Tangent], left: Tangent, right: Tangent) -> tuple[float, float]:
+def cut(
+    tangent: Callable[[float], Tangent], left: Tangent, right: Tangent, precision: float
+) -> tuple[float, float]:
     """Kelley's cutting planes: tangents cross below the minimum, so their crossing bounds it.
 
-    Returns the best constant found, and a lower bound on J₀ that is within 1% of its cost.
+    Returns the best constant found, and a lower bound on J₀ that is within that share of its cost.
     """
     for _ in range(100):
         best = min(left, right, key=lambda found: found.cost)
@@ -44,7 +46,7 @@ def cut(tangent: Callable[[float], Tangent], left: Tangent, right: Tangent) -> t
             right.slope - left.slope
         )
         bound = left.cost + left.slope * (crossing - left.at)
-        if best.cost - bound <= 0.01 * abs(best.cost):
+        if best.cost - bound <= precision * abs(best.cost):
             return best.at, min(bound, best.cost)
         found = tangent(crossing)
         left, right = (found, right) if found.slope < 0 else (left, found)

@@ -86,6 +86,19 @@ class Hessian:
         coef[self._free] = -self._unit * (self._basis @ (self._reduced(slope) @ self._basis))
         return self._with_intercept(slope, coef)
 
+    def inverse(self) -> tuple[Array, Array, Array]:
+        """H⁻¹ with the intercept at a centre, that centre, and which of the raw `theta` are determined."""
+        problem, free = self._problem, 1 + self._free
+        inverse, determined = np.zeros((problem.n + 1,) * 2), np.zeros(problem.n + 1, bool)
+        root = self._basis * self._unit[:, None]
+        inverse[np.ix_(free, free)], inverse[0, 0] = root @ root.T, problem.intercept / self._weight
+        centre = self._moments.mean[:-1] * problem.intercept
+        # A combination is determined if it lies in the range of H.
+        wanted = np.column_stack([centre[self._free] * self._unit, np.eye(len(free))])
+        missed = np.linalg.norm(wanted - self._in_range(wanted), axis=0)
+        determined[np.append(0, free)] = missed <= 1e-6 * np.maximum(np.linalg.norm(wanted, axis=0), 1)
+        return inverse, centre, determined
+
     def step(self, point: Point) -> Array:
         """To the minimum of the quadratic model plus the penalties."""
         problem, slope = self._problem, self._problem.smooth_slope(point)

@@ -8,6 +8,7 @@ a feasible dual point, and the rows' Fenchel-Young gaps add up to a bound on J â
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -43,14 +44,18 @@ def _damped_curvature(problem: Problem, damping: float) -> Callable[[Array, Arra
 def curved_view(problem: Problem, x: Array, damping: float) -> View:
     """The rows, weighted so that their moments are the Hessian at x."""
     curvature, shift = _damped_curvature(problem, damping), problem.padded_shift
-    return lambda rows: rows.reweighted(curvature(rows.predictions(x, shift), rows.y))
+    return lambda rows: rows.reweighted(curvature(rows.h_at(x, shift), rows.y))
+
+
+def _compact(view: View) -> View:
+    return lambda rows: view(rows).without_absent_rows()
 
 
 def _rows_at_step(problem: Problem, x: Array, step: Array, damping: float) -> Callable[[Rows], NewtonStep]:
     loss, curvature, shift = problem.loss, _damped_curvature(problem, damping), problem.padded_shift
 
     def at(rows: Rows) -> NewtonStep:
-        h = rows.predictions(x, shift)
+        h = rows.h_at(x, shift)
         slope = values_and_slopes(loss, h, rows.y)[1]
         return NewtonStep(h, rows.y, slope, curvature(h, rows.y), rows.predictions(step, shift))
 
@@ -78,13 +83,13 @@ def _proven_gap(problem: Problem, point: Point, step: Array, predicted: float, d
 
 
 def _lower_bound(
-    problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float
+    problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float, all_rows: bool
 ) -> tuple[float, Point]:
     """A bound on the gap at `point`, and the best point that was met on the way to it."""
     step, loss = hessian.solve(hessian.residual(point)), problem.loss
     hidden = hessian.hides_directions
     gap = math.inf if hidden else _proven_gap(problem, point, step, hessian.gap(point), damping)
-    if gap < math.inf or not loss.can_saturate:
+    if gap < math.inf or all_rows or not loss.can_saturate or (loss.stands_in and not hidden):
         return gap, point
     at_step = _rows_at_step(problem, point.x, step, damping)
 
@@ -93,8 +98,16 @@ def _lower_bound(
         seen = at_step(rows)
         return np.isinf(loss.dual_gaps(seen)[0]) | (spent & (hidden | (np.abs(seen.move) > 0.01)))
 
-    lowest, best = leave_out(problem, point, in_the_way, wanted, newton)
+    # Rows pass a kink at every step, so leaving more of them out would never end.
+    lowest, best = leave_out(problem, point, in_the_way, wanted, partial(newton, all_rows=loss.stands_in))
     return point.cost - lowest, best
+
+
+def _gap_from_penalty(problem: Problem, point: Point, wanted: float) -> float:
+    """A stand-in's tangent planes do not lie under the loss that it stands in for."""
+    if problem.loss.stands_in:
+        return problem.trivial_gap(point)
+    return dual_gap(problem, point, wanted, problem.measure)
 
 
 def warm_up(problem: Problem, point: Point, enough: float) -> Point:
@@ -119,22 +132,27 @@ def _stretch(problem: Problem, before: Point, point: Point) -> Point:
     return point
 
 
-def newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
+def newton(
+    problem: Problem, point: Point, allowed: Allowed, damping: float = FIRST_DAMPING, all_rows: bool = False
+) -> Iterator[Advance]:
     loss, lowest = problem.loss, -math.inf
-    damping = FIRST_DAMPING * loss.has_flat_regions
+    damping *= loss.has_flat_regions
     while True:
-        view, wanted = curved_view(problem, point.x, damping), allowed(point)
+        view, wanted = _compact(curved_view(problem, point.x, damping)), allowed(point)
         moments = problem.rows.summarise(problem.n, view)
+        if not moments.weight and damping < FIRST_DAMPING:
+            damping = FIRST_DAMPING
+            continue
         if not moments.weight:  # every row is saturated
-            yield Advance(point, dual_gap(problem, point, wanted, problem.measure), 0.0)
+            yield Advance(point, _gap_from_penalty(problem, point, wanted), 0.0)
             return
         before, hessian = point, Hessian(problem, moments, view)
         predicted, gap = hessian.gap(point), problem.trivial_gap(point)
         # Damping makes the gain look smaller, which only a proof can see through.
         if gap > wanted >= 2 * predicted and (loss.never_negative or damping <= LEAST_DAMPING):
-            gap, point = _lower_bound(problem, point, hessian, damping, wanted)
+            gap, point = _lower_bound(problem, point, hessian, damping, wanted, all_rows)
         if gap > wanted:
-            gap = min(gap, dual_gap(problem, before, wanted, problem.measure))
+            gap = min(gap, _gap_from_penalty(problem, before, wanted))
         if gap < problem.trivial_gap(before):
             lowest = max(lowest, before.cost - gap)
         t = 1.0
@@ -143,10 +161,13 @@ def newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance
             if loss.can_saturate and t == 1 and problem.penalty.smooth:
                 point = _stretch(problem, before, point)
         yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), predicted)
+        if not (t or damping or loss.has_flat_regions or loss.is_quadratic):
+            damping = FIRST_DAMPING  # far from the minimum, curvature can underflow
+            continue
         if not t and damping <= LEAST_DAMPING:
             return
-        if 0 < t < 1 and damping:
-            damping = min(damping / t, 1.0)
+        if 0 < t < 1 and not loss.is_quadratic:
+            damping = min(max(damping, LEAST_DAMPING) / t, 1.0) if damping or t < 0.1 else 0.0
         elif damping:
             close = predicted <= wanted and not loss.never_negative
             damping = LEAST_DAMPING if close else max(damping / 30, LEAST_DAMPING)

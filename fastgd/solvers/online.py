@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler import Array
+from .problem import Problem
 from .sgd import SNAPSHOTS, Epochs
 
 OVERSHOOT = 10  # times the step that is safe for every row
+MAX_RETRIES = 40
 STEADY_VISITS = 1000  # for each coefficient, before the automatic step has shrunk by √2
 
 
@@ -37,6 +39,11 @@ def _overshoot(epochs: Epochs, lr: float, cost: float) -> str | None:
     )
 
 
+def _blew_up(problem: Problem, before: Array, after: Array) -> bool:
+    start, end = (problem.measure(x, gradient=False).cost for x in (before, after))
+    return not end <= start + abs(start) + problem.cost_size
+
+
 def online_pass(
     state: Online, epochs: Epochs, old_scale: Array, old_mean: Array, n_rows: int, lr: float | None
 ) -> tuple[Online, str | None]:
@@ -63,9 +70,15 @@ def online_pass(
             epochs, lr, max(before, after)
         )
     steepest = max(1 / epochs.safe_step(), state.steepest_row * state.visits / visits)
-    last, average = epochs.run(
-        x, 1 / steepest / math.sqrt(1 + state.visits / STEADY_VISITS / len(x)), SNAPSHOTS
-    )
+    for _ in range(MAX_RETRIES):
+        last, average = epochs.run(
+            x, 1 / steepest / math.sqrt(1 + state.visits / STEADY_VISITS / len(x)), SNAPSHOTS
+        )
+        if problem.loss.max_curvature or not _blew_up(problem, x, last):
+            break
+        steepest *= 4  # a curvature with no bound has outgrown the typical one
+    else:
+        last = average = x
     earlier = (state.visits / visits) ** 3  # the average forgets its poor start
     average = earlier * resumed(state.average) + (1 - earlier) * average
     return Online(problem.to_raw(last), problem.to_raw(average), visits, steepest), None

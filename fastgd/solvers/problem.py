@@ -5,7 +5,7 @@ caller's units, but no digits go to a column's offset. Without an intercept, b a
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from ..data.rows import Rows
 from ..data.source import Blocks, Source
 from ..data.summary import Summary
 from ..kernels.buffers import padded
-from ..kernels.pointwise import curvatures, values_and_slopes
+from ..kernels.pointwise import constant_sums, curvatures, values_and_slopes
 from ..kernels.sums import COST, GRADIENT, WEIGHT
 from ..losses import Loss
 from ..penalty import Penalty
@@ -153,24 +153,61 @@ class Problem:
         slope[1:] = self.penalty.least_subgradient(point.x[1:], slope[1:])
         return slope
 
+    def with_loss(self, loss: Loss) -> "Problem":
+        """With a stand-in for the loss, and the same J₀."""
+        other = replace(self, loss=loss)
+        vars(other).update(_constant_model=self._constant_model, shift=self.shift)
+        return other
+
+    def allowed_move(self, x: Array, move: Array) -> Array:
+        """`move`, but with `l1` or `positive`, a coefficient stays on its side of 0."""
+        if self.penalty.smooth:
+            return move
+        return np.append(move[0], np.where(x[1:] * (x[1:] + move[1:]) > 0, move[1:], -x[1:]))
+
+    @property
+    def _sees_offset(self) -> bool:
+        """Rows on the host have it taken off y, if the loss allows."""
+        return getattr(self.source, "has_offset", False) and not (
+            self.loss.of_residual and isinstance(self.source, Blocks)
+        )
+
     def _tangent(self, constant: float) -> Tangent:
-        point = self.measure(np.append(constant, np.zeros(self.n)), gradient=False)
-        return Tangent(constant, point.cost, float(point.slope[0]))
+        loss = self.loss
+        if not isinstance(self.source, Blocks):
+            point = self.measure(np.append(constant, np.zeros(self.n)), gradient=False)
+            return Tangent(constant, point.cost, float(point.slope[0]))
+        sums = self.source.reduce(lambda rows: constant_sums(loss, constant, rows.targets))
+        return Tangent(constant, float(sums[COST] / sums[WEIGHT]), float(sums[GRADIENT] / sums[WEIGHT]))
 
     @cached_property
     def _bracket(self) -> tuple[Tangent, Tangent]:
         mean, deviation = float(self.summary.mean[-1]), math.sqrt(self.summary.variance[-1])
-        if self.loss.linear_beyond() is None:
+        if not self.loss.linear_beyond() or self._sees_offset:
             return bracket(self._tangent, mean, deviation)
         return self._tangent(mean - 2 * deviation), self._tangent(mean + 2 * deviation)  # by Chebyshev
+
+    def _constant_from_terms(self) -> float | None:
+        loss = self.loss
+        if not isinstance(self.source, Blocks) or loss.terms_of_constant(np.ones(1), np.zeros(1)) is None:
+            return None
+
+        def totals(rows: Rows) -> Array:
+            offset = rows.targets.offset if len(rows.targets.offset) else np.zeros(rows.n_rows)
+            return np.array([rows.total(terms) for terms in loss.terms_of_constant(rows.y, offset) or ()])
+
+        sums = self.source.reduce(totals)
+        return loss.constant_from_terms(*sums) if np.isfinite(sums).all() and sums[-1] else None
 
     @cached_property
     def _constant_model(self) -> tuple[float, float]:
         """The best constant, or 0 without an intercept, and its cost."""
         mean, variance = float(self.summary.mean[-1]), float(self.summary.variance[-1])
-        if known := self.loss.best_constant(mean, variance, self.intercept):
+        if not self._sees_offset and (known := self.loss.best_constant(mean, variance, self.intercept)):
             return known
-        return cut(self._tangent, *self._bracket) if self.intercept else self._tangent(0.0)[:2]
+        if (constant := self._constant_from_terms() if self.intercept else 0.0) is not None:
+            return self._tangent(constant)[:2]
+        return cut(self._tangent, *self._bracket, 1e-9 if self._sees_offset else 0.01)
 
     @property
     def constant(self) -> Array:
@@ -187,7 +224,7 @@ class Problem:
         loss, constant = self.loss, self._constant_model[0]
 
         def measure(rows: Rows) -> Array:
-            h = np.full(rows.n_rows, constant)
+            h = constant + (rows.targets.offset if len(rows.targets.offset) else np.zeros(rows.n_rows))
             return np.array(
                 [
                     rows.total(curvatures(loss, h, rows.y)),
@@ -204,7 +241,9 @@ class Problem:
     @property
     def curvature(self) -> float:
         """The loss's largest curvature, or else a typical one."""
-        return self.loss.max_curvature or self._at_constant[0]
+        loss = self.loss
+        known = loss.max_curvature or loss.curvature_at_mean(float(self.summary.mean[-1]))
+        return known or (self._at_constant[0] if isinstance(self.source, Blocks) else 1.0)
 
     @property
     def cost_size(self) -> float:

@@ -38,7 +38,7 @@ def leave_out(
 
     def assess(rows: Rows) -> tuple[Array, Array, Array]:
         """Which rows are chosen, their values, and how much of them is left to lose."""
-        h = rows.predictions(x, shift)
+        h = rows.h_at(x, shift)
         (values, slopes), curvature = values_and_slopes(loss, h, rows.y), curvatures(loss, h, rows.y)
         # In an exponential tail, slope² / curvature is left.
         left = values if loss.never_negative else np.where(slopes == 0, 0, 2 * slopes**2 / np.abs(curvature))

@@ -123,10 +123,9 @@ def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
             best = min(best, average, key=lambda point: point.cost)
             move = _best_mixture(problem, best, recent)
             for share in (1.0, 0.25, 0.05):
-                x = best.x + share * move
-                if problem.penalty.l1:  # no coefficient changes its sign
-                    x[1:] *= x[1:] * best.x[1:] > 0
-                if (mixed := descent.evaluate(x)).cost < best.cost:
+                if (
+                    mixed := descent.evaluate(best.x + problem.allowed_move(best.x, share * move))
+                ).cost < best.cost:
                     recent.append(best := mixed)
                     break
         if problem.penalty.l1:  # an average has no exact zeros, so a proximal step makes them

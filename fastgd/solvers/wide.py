@@ -52,9 +52,9 @@ def _diagonal(problem: Problem) -> Array:
     return problem.curvature * squares + np.append(0.0, np.full(problem.n, l2))
 
 
-def _diagonal_at(problem: Problem, x: Array) -> Array:
+def diagonal_at(problem: Problem, x: Array, damping: float = 0.0) -> Array:
     """The Hessian's own, which fades for a column whose rows saturate."""
-    moments = problem.rows.summarise(0, curved_view(problem, x, 0.0))
+    moments = problem.rows.summarise(0, curved_view(problem, x, damping))
     squares = np.append(1.0, moments.variance[:-1] + moments.mean_about(problem.shift) ** 2)
     return squares * (moments.weight / problem.summary.weight) + np.append(
         0.0, np.full(problem.n, problem.penalty.l2)
@@ -77,7 +77,7 @@ def wide(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
         wanted, residual = allowed(point), _decrement(problem, point)
         ended = taken < STEPS_PER_ITERATION or gap <= wanted
         if watchful and min(problem.trivial_gap(point), point.cost - lowest) > wanted:
-            diagonal = np.fmax(_diagonal_at(problem, point.x), 1e-30 * plain)
+            diagonal = np.fmax(diagonal_at(problem, point.x), 1e-30 * plain)
             fading = (diagonal < 1e-3 * plain)[problem.free].any()
             if fading:
                 inverse[problem.free] = -1 / diagonal[problem.free]

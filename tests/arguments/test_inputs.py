@@ -92,7 +92,7 @@ SHARED_FAULTS = [
     ({"l2": -1.0}, ValueError, "l2 must be finite and at least 0; got -1"),
     ({"l2": np.inf}, ValueError, "l2 must be finite"),
     ({"l2": "1"}, TypeError, "l2 must be a real number"),
-    ({"loss": "hinge"}, ValueError, "loss must be one of 'squared', 'logistic' or a Huber.*'hinge'"),
+    ({"loss": "cubic"}, ValueError, "loss must be one of 'squared', 'logistic'.* or a Huber.*'cubic'"),
     ({"loss": Huber(0)}, ValueError, "delta must be finite and above 0"),
 ]
 UPDATE_FAULTS = [

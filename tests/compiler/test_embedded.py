@@ -123,7 +123,7 @@ def test_a_wrong_shape_or_value_raises():
         (lambda X, y, s: fastgd.batch_step(X, y, np.arange(3), 0.1), "theta must be a writable float64"),
         (lambda X, y, s: fastgd.cost(X * 1j, y, y), "X must be a 1-D or 2-D NumPy array of real numbers"),
         (lambda X, y, s: fastgd.cost(X, [1.0], y), "y must be a 1-D or 2-D NumPy array"),
-        (lambda X, y, s: fastgd.cost(X, y, y, loss="hinge"), "loss must be one of"),
+        (lambda X, y, s: fastgd.cost(X, y, y, loss="cubic"), "loss must be one of"),
         (lambda X, y, s: fastgd.cost(X, y, y, loss=s), "loss must be a string literal"),
         (lambda X, y, s: fastgd.predict(y, y), "X must be 2-D: for one row use predict_row"),
         (lambda X, y, s: fastgd.sgd_step(y, y, y, 0.1), "y must be a real number"),

@@ -78,8 +78,8 @@ def test_only_the_documented_attributes_are_public(rng):
     for value, names in [
         (
             fit(X, y),
-            "coef converged cost cost_history feature_names intercept n_iter plot predict predict_proba "
-            "status theta",
+            "coef converged cost cost_history covariance feature_names intercept n_iter plot predict "
+            "predict_mean predict_proba status stderr theta",
         ),
         (fastgd.fit_many(X[None], y[None]), "coef cost groups intercept theta"),
         (fastgd.fit_scaler(X), "inverse_transform method scale scale_theta shift transform unscale_theta"),

@@ -19,11 +19,17 @@ EXAMPLES = {
     "squared": ("squared", [-3.0, 0.0, 0.4, 7.0]),
     "logistic": ("logistic", [0.0, 0.3, 1.0]),
     "Huber": (fastgd.Huber(0.5), [-3.0, 0.0, 0.4, 7.0]),
+    "poisson": ("poisson", [0.0, 1.0, 6.0]),
+    "gamma": ("gamma", [0.2, 1.0, 6.0]),
+    "Tweedie": (fastgd.Tweedie(1.3), [0.0, 1.0, 6.0]),
+    "Quantile": (fastgd.Quantile(0.8), [-3.0, 0.0, 0.4, 7.0]),
+    "hinge": ("hinge", [0.0, 1.0]),
     "expectile": (Expectile(0.8), [-3.0, 0.0, 0.4, 7.0]),
     "log cosh": (LogCosh(), [-3.0, 0.0, 0.4, 7.0]),
     "counts": (Counts(), [0.0, 1.0, 6.0]),
 }
 every_loss = pytest.mark.parametrize("name", EXAMPLES)
+KINKED = "Quantile", "hinge"  # tests/solvers/test_kinks.py has their proofs
 built_in = pytest.mark.parametrize("name", BUILT_IN)
 
 
@@ -72,7 +78,7 @@ def test_a_target_that_is_not_finite_stops_an_update(name, bad):
         fastgd.batch_step(np.ones((3, 1)), np.array([1, bad, 1]), np.zeros(2), 0.1, loss=EXAMPLES[name][0])
 
 
-@built_in
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in KINKED])
 def test_dual_gaps_bound_the_fenchel_young_gap(name):
     _, loss, h, y = grid(name, np.linspace(-3, 3, 7) + 0.1)
     (value, slope), curvature = values_and_slopes(loss, h, y), curvatures(loss, h, y)
@@ -87,7 +93,7 @@ def test_dual_gaps_bound_the_fenchel_young_gap(name):
     assert checked > len(h)
 
 
-@every_loss
+@pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in KINKED])
 @pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-10), ("batch", 1e-6), (fastgd.SGD(rng=0), 1e-3)])
 @pytest.mark.parametrize("l2", [0, 0.1])
 def test_the_promise(rng, name, solver, tol, l2):

@@ -13,7 +13,7 @@ import scipy.sparse
 from fastgd import SGD, Chunks, ConvergenceWarning, fit
 from fastgd.data.source import Source
 
-from ..problems import DIRT, draw, draw_dirty
+from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty, has_kink, with_loss
 
 
 def gap_and_allowance(case, model, tol):
@@ -73,11 +73,15 @@ ROUTES = {
 }
 
 
-def attack(kind, route, seed):
+def attack(kind, route, seed, loss=None):
     """Returns "converged", or for a fit that warned, whether that was "needless" or "needed"."""
     hold, tolerances, options = ROUTES[route]
     smooth, tol = "sgd" in route, tolerances[seed % len(tolerances)]
     case = draw(seed, smooth) if kind == "clean" else draw_dirty(seed, kind, smooth)
+    if loss:
+        case = with_loss(case, loss, seed)
+        if has_kink(case.loss):
+            tol = max(tol, 1e-6)
     with pytest.MonkeyPatch.context() as patch:
         if "wide" in route:
             patch.setattr(Source, "max_narrow", 0)
@@ -89,6 +93,10 @@ def attack(kind, route, seed):
     return "needless" if gap <= allowance else "needed"
 
 
+def can_run(route, loss):
+    return not ("batch" in route and loss in ("quantile", "hinge"))
+
+
 def _outcome(job):
     try:
         return attack(*job)
@@ -98,12 +106,13 @@ def _outcome(job):
 
 
 if __name__ == "__main__":
-    jobs = list(itertools.product(["clean", *DIRT], sys.argv[2:] or ROUTES, range(int(sys.argv[1]))))
+    cases = itertools.product(["clean", *DIRT], sys.argv[2:] or ROUTES, range(int(sys.argv[1])))
+    jobs = [(*case, loss) for case in cases for loss in (None, *OTHER_LOSSES) if can_run(case[1], loss)]
     with concurrent.futures.ProcessPoolExecutor() as pool:
         outcomes = list(pool.map(_outcome, jobs, chunksize=20))
-    for axis in (0, 1):
+    for axis in (0, 1, 3):
         counts = collections.defaultdict(collections.Counter)
         for job, outcome in zip(jobs, outcomes, strict=True):
             counts[job[axis]][outcome] += 1
-        print(*(f"{name:26}{dict(sorted(count.items()))}" for name, count in counts.items()), "", sep="\n")
+        print(*(f"{name!s:26}{dict(sorted(count.items()))}" for name, count in counts.items()), "", sep="\n")
     print(len(jobs), dict(collections.Counter(outcomes)))

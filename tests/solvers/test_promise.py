@@ -14,8 +14,8 @@ from fastgd import SGD, Huber, fit
 from fastgd.data.source import Source
 
 from ..helpers import close, regression, targets
-from ..problems import DIRT, draw, draw_dirty
-from .attack import ROUTES, attack, keeps_promise
+from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty
+from .attack import ROUTES, attack, can_run, keeps_promise
 
 seeds = st.integers(0, 2**32)
 
@@ -65,6 +65,16 @@ def test_dirty_data(kind, route):
 @pytest.mark.parametrize("kind", sorted(set(DIRT) - {"huge rows"}))
 def test_auto_converges_on_nearly_all_dirty_problems(kind):
     assert sum(keeps_promise(draw_dirty(seed, kind), 1e-10) for seed in range(100, 130)) >= 27
+
+
+@pytest.mark.parametrize("loss", OTHER_LOSSES)
+def test_other_losses(loss):
+    assert sum(attack("clean", "auto", seed, loss) == "converged" for seed in range(30)) >= 28
+    for seed, route in enumerate(ROUTES):
+        if can_run(route, loss):
+            attack("clean", route, seed, loss)
+    for seed, kind in enumerate(DIRT):
+        attack(kind, "auto", seed, loss)
 
 
 def ordinary(name):

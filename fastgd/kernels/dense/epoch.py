@@ -21,7 +21,7 @@ from ..steps import (
     slot_numbers,
     weight_unit,
 )
-from ..sums import COST, GRADIENT, Targets, row_loss, to_slopes
+from ..sums import COST, GRADIENT, Targets, row_loss, to_slopes, with_offset
 from . import products
 from .fetching import prefetch_row, visits_ahead
 from .plain_epoch import l2_decay_at, row_epoch, scaled, single_feature_epoch
@@ -98,7 +98,7 @@ def _by_row(
         h = simd.total(products.dot_rows(X, (i,), coef, (None, shift), ((later,), 0, False)))
         h += work[0, 0] if len(work) > n else 0.0
         if len(step.out):
-            step.out[visit] = h
+            step.out[visit] = with_offset(h, targets, i)
         value, slope = row_loss(loss, h, targets, i)
         total, moment = total + value, (lr_at(step, visit), step.done + visit + 1, 1)
         for j in range(0, n, simd.lanes(zero)):
@@ -131,9 +131,11 @@ def _by_batch(
             if weighted:
                 simd.store(weights, 0, simd.pack(simd.take(targets.weights, rows)))
             simd.store(h, 0, products.dot_rows(X, rows, coef, shifts, (later[:4], 0, False)))
+            if len(targets.offset):
+                simd.add_to(h, 0, simd.pack(simd.take(targets.offset, rows)))
             for k in range(count if len(step.out) else 0):
                 step.out[first + k] = h[k] + intercept
-            to_slopes(loss, h, intercept, Targets(y[:count], weights[: count * weighted]), sums, 0)
+            to_slopes(loss, h, intercept, Targets(y[:count], weights[: count * weighted], y[:0]), sums, 0)
             products.add_rows(
                 X, rows, simd.take(h, simd.span(0, TILE)), gradient, shifts, (later[4:], 0, False)
             )

@@ -83,7 +83,7 @@ def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
 @kernel
 def add_gram(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
     """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
-    (m, n), (y, weights) = X.shape, targets
+    (m, n), (y, weights, _) = X.shape, targets
     columns = scratch(n + 8, STRIDE, np.float64)
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
@@ -100,7 +100,7 @@ def add_gram(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, gram:
 @kernel
 def add_spreads(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, out: Buffer) -> None:
     """Adds each of the columns [X, y]'s sum and sum of squares to its row of `out`."""
-    (m, n), (y, weights) = X.shape, targets
+    (m, n), (y, weights, _) = X.shape, targets
     columns = scratch(PANEL + 8, STRIDE, np.float64)
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):

@@ -32,7 +32,7 @@ def add_precise_sums(X: Input, targets: Targets, theta: Buffer, shift: Buffer, p
 
     `theta` has an intercept and applies to the raw X. Only the gradient is taken about `shift`.
     """
-    (m, n), (y, weights) = X.shape, targets
+    (m, n), (y, weights, _) = X.shape, targets
     columns, slopes = scratch(n + 8, STRIDE, np.float64), scratch(2, BLOCK, np.float64)
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):

@@ -45,6 +45,7 @@ def step_one(x: Input, y: float, theta: Output, loss: Loss, step: RowStep) -> fl
     """A plain step. Returns h, or NaN and leaves `theta` as it was."""
     n, x0 = len(x), len(theta) - len(x)
     h, norm = _prediction_and_norm(x, theta)
+    h = h + step.offset if step.offset else h
     lr = step.lr / (step.eps + norm) if step.eps else step.lr
     l2_decay, factor, threshold = move = (
         1 - lr * step.l2,
@@ -74,7 +75,7 @@ def optimise_one(
     x: Input, y: float, theta: Output, slots: Output, loss: Loss, step: RowStep, rule: Optimizer
 ) -> float:
     """`step_one` with an optimizer."""
-    h = predict_one(x, theta)
+    h = predict_one(x, theta) + step.offset
     slope = weighted_loss(loss, h, y, step.weight)[1]
     done = math.isfinite(slope + (h * 0 + y * 0)) and optimise(
         rule, theta, slots, x, (slope, slope, step.l2), (step.lr, step.t)

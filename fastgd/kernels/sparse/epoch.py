@@ -21,7 +21,7 @@ from ..steps import (
     slot_numbers,
     weight_unit,
 )
-from ..sums import Targets, row_loss
+from ..sums import Targets, row_loss, with_offset
 from .plain_epoch import plain_epoch
 from .rows import CSR, entries, entry, prefetch_rows
 
@@ -83,7 +83,7 @@ def _epoch(
                 h, rising, last = h + x * model[j, 0], rising & (signed(j) > last), signed(j)
             h += work[0, 0] if len(work) > n else 0.0
             if len(step.out):
-                step.out[visit] = h
+                step.out[visit] = with_offset(h, targets, i)
             value, slope = row_loss(loss, h, targets, i)
             total, slopes = total + value, slopes + slope
             if lazy and rising and stop - start == 1 and _is_none(origin):  # the row is its own gradient

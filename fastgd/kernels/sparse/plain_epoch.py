@@ -13,7 +13,7 @@ from ...compiler import Buffer, Input, inline, jitable, kernel, simd, small_kern
 from ...losses import Loss
 from ..commit import assign
 from ..steps import Scaling, Step, lr_at, row_at, shift_of, shrunk
-from ..sums import Targets, intercept_of, row_loss
+from ..sums import Targets, intercept_of, row_loss, with_offset
 from .rows import CSR, add_row, dot, entries, prefetch_rows
 
 FAINT = 1e-50  # a shared factor is multiplied in before it can underflow
@@ -83,7 +83,7 @@ def _epoch(
                     _catch_up(coef, np.uint64(X.indices[k]), step, decays, settled, clock)
             h = intercept + scale * dot(X, i, origin, coef)
             if len(step.out):
-                step.out[visit] = h
+                step.out[visit] = with_offset(h, targets, i)
             value, slopes[visit - start] = row_loss(loss, h, targets, i)
             total += value
         scale *= _decay_of(decays, lr, step, step.scaling)

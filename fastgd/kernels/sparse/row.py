@@ -7,6 +7,7 @@ import numpy as np
 
 from ...compiler import Array, Input, Output, simd, small_kernel
 from ...losses import Loss
+from ..steps import RowStep
 from ..sums import intercept_of, weighted_loss
 
 
@@ -52,10 +53,10 @@ def is_rising(indices: Input) -> bool:
 
 
 @small_kernel
-def step_distinct(x: SparseRow, y: float, theta: Output, loss: Loss, lr: float, weight: float) -> float:
+def step_distinct(x: SparseRow, y: float, theta: Output, loss: Loss, step: RowStep) -> float:
     """A plain step with no penalty, for distinct columns. Returns h, or NaN and leaves `theta` as it was."""
-    h, x0 = predict_sparse(x, theta), len(theta) - x.n_features
-    factor = -lr * weighted_loss(loss, h, y, weight)[1]
+    h, x0 = predict_sparse(x, theta) + step.offset, len(theta) - x.n_features
+    factor = -step.lr * weighted_loss(loss, h, y, step.weight)[1]
     intercept = theta.dtype.type(intercept_of(theta, x.n_features) + factor * x0)
     fault = (h * 0 + y * 0) + intercept * 0
     for writing in range(2):

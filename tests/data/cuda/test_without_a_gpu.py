@@ -2,7 +2,9 @@ import numba
 import numpy as np
 import pytest
 
-from ...helpers import LOSSES, ROOT, run_python
+from fastgd import Huber, Tweedie
+
+from ...helpers import ROOT, run_python
 
 pytest.importorskip("numba_cuda")
 
@@ -28,21 +30,29 @@ def ptx(kernel, *signature):
 
 
 @pytest.mark.parametrize(
-    ("n", "dtype", "order"),
-    [(1, "f4", "C"), (8, "f8", "C"), (100, "f4", "F"), (1000, "f8", "F"), (1000, "f4", "C")],
+    ("n", "dtype", "order", "loss"),
+    [
+        (1, "f4", "C", "squared"),
+        (8, "f8", "C", Huber(1.0)),
+        (100, "f4", "F", "logistic"),
+        (1000, "f8", "F", Tweedie(1.5)),
+        (1000, "f4", "C", "hinge"),
+    ],
 )
-def test_the_fused_kernel_compiles_and_holds_its_row_in_registers(n, dtype, order):
+def test_the_fused_kernel_compiles_and_holds_its_row_in_registers(n, dtype, order, loss):
     from fastgd.arguments.targets import checked_loss
     from fastgd.data.cuda import THREADS, tiling
     from fastgd.kernels.cuda import sums_kernel
 
-    loss = checked_loss(LOSSES[{1: 0, 8: 1, 100: 2}.get(n, 2)])
+    loss = checked_loss(loss)
     X, doubles, real = np.empty((2, n), dtype, order), array(numba.float64), numba.float64
     kernel = sums_kernel(type(loss), THREADS, *tiling(X), order == "F" or n == 1)
     text = ptx(
         kernel,
         numba.typeof(X),
         array(numba.typeof(X).dtype),
+        doubles,
+        numba.boolean,
         doubles,
         numba.boolean,
         real,

@@ -1,0 +1,53 @@
+"""What Poisson, Gamma and Tweedie loss share: h is the logarithm of the mean μ, and Var y ∝ μᵖ."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..compiler import Array
+from .base import self_concordant_gaps
+
+
+def _terms_of_constant(loss: Any, y: Array, offset: Array) -> tuple[Array, Array]:
+    """The slope along a constant b is 0 where eᵇ is the ratio of the sums of these."""
+    power = loss.variance_power()
+    return y * np.exp((1 - power) * offset), np.exp((2 - power) * offset)
+
+
+def _constant_from_terms(loss: Any, observed: float, expected: float) -> float:
+    # With only zeros, this takes μ and the cost to exactly 0.
+    return math.log(observed / expected) if observed else -800 / (2 - loss.variance_power())
+
+
+def _curvature_at_mean(loss: Any, mean: float) -> float:
+    return float(mean ** (2 - loss.variance_power()))
+
+
+def _term_size(loss: Any, mean: float) -> float:
+    power = loss.variance_power()
+    cancellation = 1 / ((power - 1) * (2 - power)) if 1 < power < 2 else 1.0
+    return float(mean ** (2 - power) * (cancellation + abs(math.log(mean)))) if mean > 0 else 0.0
+
+
+def _dispersion(loss: Any) -> str:
+    return "1" if loss.variance_power() == 1 else "Pearson"
+
+
+def _exp(h: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return np.exp(h)
+
+
+# The curvature is a sum of exponentials in h whose rates are at most 1.
+LOG_LINK: dict[str, Any] = {
+    "has_flat_regions": False,
+    "safe_move": 0.9,
+    "dual_gaps": self_concordant_gaps,
+    "inverse_link": staticmethod(_exp),
+    "terms_of_constant": _terms_of_constant,
+    "constant_from_terms": _constant_from_terms,
+    "curvature_at_mean": _curvature_at_mean,
+    "term_size": _term_size,
+    "dispersion": _dispersion,
+}
