@@ -110,6 +110,9 @@ class Rows(Blocks):
             first_row=self.first_row + start,
         )
 
+    def dense_rows(self, chosen: Array) -> Array:
+        return self.X[chosen]
+
     def _slice(self, rows: slice) -> Any:
         return self.X[rows]
 

@@ -40,7 +40,7 @@ class SparseRows(Rows):
 
     def for_fitting(self) -> Self:
         """Statistics need each entry to be stored once."""
-        rows, matrix = self, self._matrix()
+        rows, matrix = self, self.matrix()
         if not matrix.has_canonical_format:
             matrix = matrix.astype(np.float64, copy=True)
             matrix.sum_duplicates()
@@ -73,12 +73,15 @@ class SparseRows(Rows):
     def _slice(self, rows: slice) -> SparseMatrix:
         return SparseMatrix(self.X.csr._replace(indptr=self.X.indptr[rows.start : rows.stop + 1]))
 
-    def _matrix(self, origin: Array | None = None) -> Any:
+    def matrix(self, origin: Array | None = None) -> Any:
         import scipy.sparse
 
         values, columns = self.X.data[self.X.entries], self.X.indices[self.X.entries]
         values = values if origin is None else values - origin[columns]
         return scipy.sparse.csr_array((values, columns, self.X.indptr - self.X.indptr[0]), shape=self.X.shape)
+
+    def dense_rows(self, chosen: Array) -> Array:
+        return self.matrix()[chosen].toarray()
 
     def _split(self, shift: Array | None) -> tuple[Array | None, Any]:
         """The part of a shift that is applied to the entries, and the part that is left."""
@@ -125,7 +128,7 @@ class SparseRows(Rows):
         low[-1], high[-1] = counted.min(initial=np.inf), counted.max(initial=-np.inf)
         squares = spreads[:, 1]
         if not wide:
-            Z, squares = self._matrix(origin), np.diag(squares)
+            Z, squares = self.matrix(origin), np.diag(squares)
             squares[:-1, :-1] = (Z.T @ Z.multiply(weights[:, None])).toarray()
             squares[-1, :-1] = squares[:-1, -1] = Z.T @ (weights * y)
         return Summary.about(
@@ -147,14 +150,14 @@ class SparseRows(Rows):
         size = max(1, (1 << 20) // directions.shape[1])  # P is dense
         for start in range(0, self.n_rows, size):
             block = self.block(start, size)
-            Z = block._matrix(applied)
+            Z = block.matrix(applied)
             P = Z @ directions - rest @ directions
             weighted = block.weighted(P.T).T
             total += np.vstack([Z.T @ weighted - np.outer(rest, weighted.sum(axis=0)), P.T @ weighted])
         return total
 
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
-        Z = self._matrix(self._split(shift)[0]).astype(np.float64)
+        Z = self.matrix(self._split(shift)[0]).astype(np.float64)
         return float(
             np.nanmax(
                 self.reweighted(x0 + Z.power(2) @ inverse_variance[: self.n_features]).weights, initial=0

@@ -71,5 +71,11 @@ class Rounded(NamedTuple):
         return np.where((ends == 0) & (a != 0), np.inf, gaps), overshoots
 
 
+def kink_of_rows(loss: Loss, y: Array) -> tuple[Array, Array]:
+    """Each row's target and low, in float64."""
+    target, target_per_y, low, low_per_y = np.array(loss.kink())
+    return target + target_per_y * y, low + low_per_y * y
+
+
 def rounded(loss: Loss, zone: float, lift: float = 1.0) -> Loss:
     return frozen(Rounded(*loss.kink(), zone, lift))

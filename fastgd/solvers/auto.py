@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ..compiler import Array
-from .kinks import by_rounding
+from .kinks import with_kink
 from .least_squares import least_squares
 from .newton import newton, warm_up
 from .problem import Iterate, Problem
@@ -24,7 +24,7 @@ def auto(problem: Problem, start: Array | None, tol: float, polish: bool = True)
     yield Iterate(problem.to_raw(x), point.cost)
     if point.cost - problem.baseline > problem.cost_size:  # a poor start can lie where no curvature is left
         point = problem.measure(problem.constant)
-    route: Route = by_rounding if problem.loss.has_kink else wide if problem.summary.wide else newton
+    route: Route = with_kink if problem.loss.has_kink else wide if problem.summary.wide else newton
     if route is newton and problem.penalty.smooth:
         point = warm_up(problem, point, 10 * tol * abs(problem.baseline))
     best_cost, best_residual, idle = point.cost, math.inf, 0

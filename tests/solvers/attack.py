@@ -83,6 +83,8 @@ def attack(kind, route, seed, loss=None):
         if has_kink(case.loss):
             tol = max(tol, 1e-6)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastgd.solvers.kinks.NEAR_ROWS", 7)  # so that these few rows are pooled too
+        patch.setattr("fastgd.solvers.kinks.NEAR_ROWS_PER_FEATURE", 4)
         if "wide" in route:
             patch.setattr(Source, "max_narrow", 0)
             patch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)

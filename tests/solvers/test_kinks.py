@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 
 from fastgd import SGD, Chunks, Quantile, fit, reference
 from fastgd.sklearn import GDClassifier
+from fastgd.solvers import kinks
 
 from ..helpers import close, regression, targets
 
@@ -56,6 +57,47 @@ def test_hinge_agrees_with_libsvm(rng, source, n):
     peer = SVC(kernel="linear", C=0.1, tol=1e-9).fit(X, y)
     model = fit(*SOURCES[source](X, y), **objective)
     assert_minimum(model, X, y, np.r_[peer.intercept_, peer.coef_[0]], **objective)
+
+
+def same_minimum(a, b):
+    assert a.converged
+    assert b.converged
+    assert abs(a.cost - b.cost) <= 1e-6 * a.cost_history[0]
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("options", [{"loss": Quantile(0.9)}, {"loss": "hinge", "l1": 0.01, "l2": 0.01}])
+def test_pooling_far_rows_keeps_the_minimum(rng, monkeypatch, source, options):
+    (X, y), pools, pooled = regression(rng, 600, 2), [], kinks.pooled
+    y = targets(y, "logistic") if options["loss"] == "hinge" else y
+    plain = fit(X, y, **options)
+    monkeypatch.setattr(kinks, "NEAR_ROWS", 100)
+    monkeypatch.setattr(kinks, "pooled", lambda *args: pools.append(pooled(*args)) or pools[-1])
+    same_minimum(fit(*SOURCES[source](X, y), **options), plain)
+    assert any(pools)
+
+
+@pytest.mark.parametrize("loss", ["hinge", Quantile(0.7)])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"l1": 1e-3}, {"positive": True}])
+def test_dual_ascent_agrees_with_newton(rng, monkeypatch, loss, options):
+    X = scipy.sparse.random_array((300, 40), density=0.1, rng=rng, format="csr")
+    y = targets(X @ rng.normal(size=40), "logistic")
+    options = options | {
+        "loss": loss,
+        "l2": 0.01,
+        "sample_weight": np.arange(300) % 3,
+        "offset": rng.random(300),
+    }
+    plain = fit(X, y, **options)
+    monkeypatch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)
+    monkeypatch.setattr(kinks, "_by_rounding", None)  # so it must finish by itself
+    same_minimum(fit(X, y, **options), plain)
+
+
+def test_many_rows_tied_at_the_kink(rng):
+    model = fit(rng.normal(size=(20_000, 2)), rng.random(20_000) < 0.1, loss=Quantile(0.5))
+    assert model.converged
+    close(model.theta, np.zeros(3), 1e-5)
 
 
 def test_sgd(rng):

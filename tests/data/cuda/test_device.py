@@ -53,6 +53,14 @@ def test_fit(rng, to_device, loss):
         close(model.cost, expected.cost, 1e-9)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
+@pytest.mark.parametrize("loss", ["poisson", "gamma", fastgd.Tweedie(1.5), fastgd.Quantile(0.2)])
+def test_other_losses_with_an_offset(rng, to_device, loss):
+    (X, y, _, theta), offset = random_problem(rng, 9, 3), rng.normal(size=9)
+    found = fastgd.cost_and_gradient(to_device(X), to_device(y), theta, loss=loss, offset=to_device(offset))
+    close(np.r_[found], np.r_[reference.cost_and_gradient(X, y, theta, loss=loss, offset=offset)])
+
+
 def test_batch_picks_its_step(rng, to_device):
     X, y = regression(rng, 8, 2)
     options = {"solver": "batch", "max_iter": 2, "tol": 0}
