@@ -25,7 +25,7 @@ def _on_device(function: Any) -> Any:
         if isinstance(value := function.__globals__.get(name), FunctionType)
     }
     namespace = function.__globals__ | {name: _on_device(helper) for name, helper in helpers.items()}
-    return cuda.jit(device=True)(FunctionType(function.__code__, namespace))
+    return cuda.jit(device=True, inline="always")(FunctionType(function.__code__, namespace))
 
 
 @functools.cache

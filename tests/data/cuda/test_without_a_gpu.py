@@ -51,10 +51,7 @@ def test_the_fused_kernel_compiles_and_holds_its_row_in_registers(n, dtype, orde
         kernel,
         numba.typeof(X),
         array(numba.typeof(X).dtype),
-        doubles,
-        numba.boolean,
-        doubles,
-        numba.boolean,
+        *[doubles, numba.boolean] * 2,  # the weights and the offset
         real,
         doubles,
         numba.typeof(loss),
