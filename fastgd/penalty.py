@@ -16,6 +16,11 @@ class Penalty(NamedTuple):
     def smooth(self) -> bool:
         return not (self.l1 or self.positive)
 
+    @property
+    def has_cost(self) -> bool:
+        """Whether it adds to J, which `positive` does not."""
+        return bool(self.l1 or self.l2)
+
     def divided(self, factor: float) -> "Penalty":
         return Penalty(self.l1 / factor, self.l2 / factor, self.positive)
 

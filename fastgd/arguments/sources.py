@@ -115,14 +115,17 @@ def as_chunk(rows: Rows, loss: Loss) -> Rows | None:
     return for_fitting(rows, loss)
 
 
-def _load_block(loss: Loss, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
-    rows = as_rows(X, None if y is None else (y, weights, offset), loss)
+def _loaded(X: Any, given: Given | None, loss: Loss) -> Rows | None:
+    rows = as_rows(X, given, loss)
     return for_fitting(rows, loss) if rows.n_rows else None
+
+
+def _load_block(loss: Loss, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
+    return _loaded(X, None if y is None else (y, weights, offset), loss)
 
 
 def _load_partition(loss: Loss, given: Given, frame: Any) -> Rows | None:
-    rows = as_rows(*with_names_taken(frame, given), loss)
-    return for_fitting(rows, loss) if rows.n_rows else None
+    return _loaded(*with_names_taken(frame, given), loss)
 
 
 def dask_frame_source(frame: Any, given: Given, loss: Loss) -> Source:

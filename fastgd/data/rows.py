@@ -42,6 +42,11 @@ class Rows(Blocks):
         return self.targets.weights
 
     @property
+    def offsets(self) -> Array:
+        """One for each row, zeros if none was given."""
+        return self.targets.offset if len(self.targets.offset) else np.zeros(self.n_rows)
+
+    @property
     def work(self) -> int:
         """How many numbers a pass reads."""
         return dense_work(self.X)

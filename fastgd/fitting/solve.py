@@ -72,7 +72,7 @@ def solve(
 def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:
     """With a kink and no penalty, only Newton's step gives a dual point, and it needs the moments."""
     source, n = prepared.source, prepared.summary.n_features
-    needed = prepared.loss.has_kink and prepared.summary.wide and not (penalty.l1 or penalty.l2)
+    needed = prepared.loss.has_kink and prepared.summary.wide and not penalty.has_cost
     if not (needed and isinstance(source, Rows) and n <= Source.max_narrow):
         return prepared
     source = source.changed(max_narrow=n)

@@ -77,5 +77,5 @@ def kink_of_rows(loss: Loss, y: Array) -> tuple[Array, Array]:
     return target + target_per_y * y, low + low_per_y * y
 
 
-def rounded(loss: Loss, zone: float, lift: float = 1.0) -> Loss:
+def rounded(loss: Loss, zone: float, lift: float) -> Loss:
     return frozen(Rounded(*loss.kink(), zone, lift))

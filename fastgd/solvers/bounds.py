@@ -35,7 +35,7 @@ def dual_gap(problem: Problem, point: Point, wanted: float, evaluate: Callable[[
     the intercept, so two planes from either side of its best value are mixed to have no slope along it.
     """
     trivial = problem.trivial_gap(point)
-    if trivial <= wanted or not (problem.penalty.l1 or problem.penalty.l2):
+    if trivial <= wanted or not problem.penalty.has_cost:
         return trivial
     coef, level = point.x[1:], float(point.slope[0]) * problem.intercept
 

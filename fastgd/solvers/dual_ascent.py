@@ -13,7 +13,7 @@ from ..compiler import Array
 from ..data.sparse import SparseRows
 from ..kernels.sparse.dual import ALPHA, HIGH, INVERSE_NORM, LOW, TARGET, Primal, sweep
 from ..losses.kink import kink_of_rows
-from .problem import EPS, Point, Problem, dot
+from .problem import EPS, Point, Problem, cheaper, dot
 from .saturation import Advance, Allowed
 
 STIFFNESS = 0.05  # of the constraint, as a share of the rows' mean squared norm
@@ -40,7 +40,7 @@ def dual_ascent(problem: Problem, rows: SparseRows, best: Point, allowed: Allowe
     shares = rows.weighted(np.ones(m)) / (problem.summary.weight * l2)
     state, (target, low) = np.zeros((m, 8)), kink_of_rows(problem.loss, rows.y)
     state[:, LOW], state[:, HIGH] = shares * low, shares * (low + 1)
-    state[:, TARGET] = target - rows.targets.offset if len(rows.targets.offset) else target
+    state[:, TARGET] = target - rows.offsets
     state[:, INVERSE_NORM] = 1 / np.maximum(norms + stiffness, 1e-300)
     pull = np.zeros(problem.n)
     coef = pull if problem.penalty.smooth else pull.copy()
@@ -57,9 +57,7 @@ def dual_ascent(problem: Problem, rows: SparseRows, best: Point, allowed: Allowe
             order, visits = order[:kept], visits + len(order)
             if not (l2 * gaps > allowed(best) / 4 and visits < VISITS * m):
                 break
-        best = min(
-            best, problem.measure(problem.from_raw(np.append(intercept, coef))), key=lambda at: at.cost
-        )
+        best = cheaper(best, problem.measure(problem.from_raw(np.append(intercept, coef))))
         lowest = max(lowest, _lower_bound(problem, rows, state, primal))
         gap = best.cost - lowest
         yield Advance(best, gap, gap)

@@ -18,7 +18,7 @@ from .bounds import dual_gap
 from .dual_ascent import dual_ascent
 from .newton import FIRST_DAMPING, newton, warm_up
 from .pooling import pooled
-from .problem import EPS, Point, Problem, dot
+from .problem import EPS, Point, Problem, cheaper, dot
 from .saturation import Advance, Allowed
 from .search import lbfgs
 from .wide import diagonal_at
@@ -53,10 +53,6 @@ def _by_lbfgs(smooth: Problem, x: Array, error: float) -> Point:
         if before.cost - point.cost <= 1e-4 * error:
             break
     return point
-
-
-def _cheaper(a: Point, b: Point) -> Point:
-    return b if b.cost < a.cost else a
 
 
 def _by_pooling(
@@ -98,19 +94,19 @@ def _by_rounding(
         gap = dual_gap(plane, under, wanted, plane.measure)
         lowest = max(lowest, under.cost - gap)
         # L-BFGS may stop short, and then the zone stays as it is.
-        settled = not (problem.summary.wide and (problem.penalty.l1 or problem.penalty.l2))
+        settled = not (problem.summary.wide and problem.penalty.has_cost)
         if not settled and gap > (enough := max(wanted, 10 * error)):
             gap = dual_gap(plane, under, enough, plane.measure)
-        settled, best = settled or gap <= enough, _cheaper(best, problem.measure(x))
+        settled, best = settled or gap <= enough, cheaper(best, problem.measure(x))
         if settled and earlier is not None:
             toward = problem.allowed_move(x, (x - earlier) / (NARROWING - 1))
-            best, x = _cheaper(best, problem.measure(x + toward)), x + toward * (1 - 1 / NARROWING)
+            best, x = cheaper(best, problem.measure(x + toward)), x + toward * (1 - 1 / NARROWING)
         in_zone = 12 * error * population / zone
         if may_pool and best.cost - lowest > wanted and near_rows / 10 < in_zone < 20 * near_rows:
             radius = zone / 2 * near_rows / in_zone
             if small := pooled(problem, best.x, radius, 3 * near_rows):
                 found, bound = _by_pooling(problem, small, best.x, min(zone / NARROWING, radius), wanted)
-                best, lowest = _cheaper(best, found), max(lowest, bound)
+                best, lowest = cheaper(best, found), max(lowest, bound)
         yield Advance(best, best.cost - lowest, zone if settled else gap)
         if settled:
             earlier, zone, error = point.x, zone / NARROWING, error / NARROWING**2

@@ -161,12 +161,12 @@ def newton(
             if loss.can_saturate and t == 1 and problem.penalty.smooth:
                 point = _stretch(problem, before, point)
         yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), predicted)
-        if not (t or damping or loss.has_flat_regions or loss.is_quadratic):
+        if not (t or damping or loss.has_flat_regions):
             damping = FIRST_DAMPING  # far from the minimum, curvature can underflow
             continue
         if not t and damping <= LEAST_DAMPING:
             return
-        if 0 < t < 1 and not loss.is_quadratic:
+        if 0 < t < 1:
             damping = min(max(damping, LEAST_DAMPING) / t, 1.0) if damping or t < 0.1 else 0.0
         elif damping:
             close = predicted <= wanted and not loss.never_negative

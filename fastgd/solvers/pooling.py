@@ -23,7 +23,7 @@ def pooled(problem: Problem, x: Array, radius: float, max_rows: int) -> Problem 
         """Lines of weight, features, y and offset: the two pools' totals, and the near rows."""
         target, low = kink_of_rows(problem.loss, rows.y)
         residual, weights = target - rows.h_at(x, shift), rows.weighted(np.ones(rows.n_rows))
-        offset = rows.targets.offset if len(rows.targets.offset) else np.zeros(rows.n_rows)
+        offset = rows.offsets
         totals = []
         for side in ((residual > radius) & (low != -1), (residual < -radius) & (low != 0)):  # a is not 0
             # Least squares' gradient at 0, for targets of −1, is Σ w·(1, x).

@@ -33,6 +33,11 @@ class Point(NamedTuple):
     cost: float  # J
 
 
+def cheaper(a: Point, b: Point) -> Point:
+    """`a`, unless `b` costs less."""
+    return b if b.cost < a.cost else a
+
+
 class Iterate(NamedTuple):
     """What a solver yields, first for its start and then for each iteration."""
 
@@ -193,8 +198,9 @@ class Problem:
             return None
 
         def totals(rows: Rows) -> Array:
-            offset = rows.targets.offset if len(rows.targets.offset) else np.zeros(rows.n_rows)
-            return np.array([rows.total(terms) for terms in loss.terms_of_constant(rows.y, offset) or ()])
+            return np.array(
+                [rows.total(terms) for terms in loss.terms_of_constant(rows.y, rows.offsets) or ()]
+            )
 
         sums = self.source.reduce(totals)
         return loss.constant_from_terms(*sums) if np.isfinite(sums).all() and sums[-1] else None
@@ -224,7 +230,7 @@ class Problem:
         loss, constant = self.loss, self._constant_model[0]
 
         def measure(rows: Rows) -> Array:
-            h = constant + (rows.targets.offset if len(rows.targets.offset) else np.zeros(rows.n_rows))
+            h = constant + rows.offsets
             return np.array(
                 [
                     rows.total(curvatures(loss, h, rows.y)),

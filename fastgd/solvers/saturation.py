@@ -12,7 +12,7 @@ import numpy as np
 from ..compiler import Array
 from ..data.rows import Rows
 from ..kernels.pointwise import curvatures, values_and_slopes
-from .problem import Point, Problem
+from .problem import Point, Problem, cheaper
 
 MAX_ITERATIONS = 200  # on the other rows
 Allowed = Callable[[Point], float]  # the gap that will do
@@ -67,6 +67,4 @@ def leave_out(
         if last.gap <= wanted / 4 / share:
             break
     trial = problem.measure(problem.from_raw(theta + rest.to_raw(last.point.x - first.x)))
-    return cost_out - left_out + share * (
-        last.point.cost - last.gap
-    ), trial if trial.cost < point.cost else point
+    return cost_out - left_out + share * (last.point.cost - last.gap), cheaper(point, trial)

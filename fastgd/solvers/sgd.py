@@ -16,7 +16,7 @@ from ..optimizers import Optimizer
 from .batch import plain_step
 from .descent import Descent
 from .newton import curved_view
-from .problem import Iterate, Point, Problem, dot, pad
+from .problem import Iterate, Point, Problem, cheaper, dot, pad
 
 SNAPSHOTS = 64  # of an epoch's iterates, whose average stands for it
 FEW_NUMBERS = 1 << 18  # in X, so that a pass for each of the points costs little
@@ -129,7 +129,7 @@ def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
                     recent.append(best := mixed)
                     break
         if problem.penalty.l1:  # an average has no exact zeros, so a proximal step makes them
-            best = min(plain_step(descent, best, 1 / descent.steepness), best, key=lambda point: point.cost)
+            best = cheaper(plain_step(descent, best, 1 / descent.steepness), best)
         status = "converged" if descent.converged(best, before - best.cost) else None
         yield Iterate(problem.to_raw(best.x), best.cost, status)
 

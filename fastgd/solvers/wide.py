@@ -37,7 +37,7 @@ def _noise(problem: Problem, point: Point) -> float:
 
 def _gap(problem: Problem, point: Point, wanted: float) -> float:
     """`dual_gap`, or the estimate where there is no penalty to give one."""
-    if problem.penalty.l1 or problem.penalty.l2:
+    if problem.penalty.has_cost:
         return dual_gap(problem, point, wanted, problem.measure)
     decrement = max(_decrement(problem, point) - _noise(problem, point), 0.0)
     return min(problem.trivial_gap(point), ASSUMED_CONDITION * decrement)
@@ -64,7 +64,7 @@ def diagonal_at(problem: Problem, x: Array, damping: float = 0.0) -> Array:
 def wide(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     plain, lowest = _diagonal(problem), -math.inf
     inverse = np.where(problem.free, -1 / plain, 0.0)
-    unpenalised = not (problem.penalty.l1 or problem.penalty.l2)
+    unpenalised = not problem.penalty.has_cost
     watchful = problem.loss.can_saturate and isinstance(problem.source, Blocks)
     watchful = watchful and (unpenalised or problem.spikes is not None)
     steps, next_try = lbfgs(problem, point, lambda slope: inverse * slope), 0

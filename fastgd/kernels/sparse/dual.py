@@ -6,7 +6,7 @@ import numpy as np
 
 from ...compiler import Buffer, Output, kernel, simd
 from ..steps import row_at
-from .rows import CSR, dot, entries
+from .rows import AHEAD, CSR, SOON, dot, entries, prefetch_entries
 
 # The columns of `state`, which keeps what a visit needs of a row in one cache line.
 ALPHA, LOW, HIGH, TARGET, INVERSE_NORM = range(5)
@@ -32,12 +32,9 @@ def sweep(X: CSR, state: Output, order: Buffer, primal: Primal, margin: float) -
     pull, coef, floor, ceiling, intercept, stiffness = primal
     kept, largest, gap, b = 0, 0.0, 0.0, intercept[0]
     for visit in range(len(order)):
-        simd.prefetch(state[row_at(order, visit + 8)], 0)
-        simd.prefetch(X.indptr, row_at(order, visit + 8))
-        ahead = row_at(order, visit + 3)
-        for line in range(X.indptr[ahead], X.indptr[ahead + 1], 8):
-            simd.prefetch(X.data, line)
-            simd.prefetch(X.indices, line)
+        simd.prefetch(state[row_at(order, visit + AHEAD)], 0)
+        simd.prefetch(X.indptr, row_at(order, visit + AHEAD))
+        prefetch_entries(X, row_at(order, visit + SOON))
         i = order[visit]
         alpha, low, high = state[i, ALPHA], state[i, LOW], state[i, HIGH]
         residual = state[i, TARGET] - b - dot(X, i, None, coef)

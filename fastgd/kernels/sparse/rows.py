@@ -94,10 +94,15 @@ def _prefetch_range(values: Buffer, start: int, stop: int) -> None:
 
 
 @inline
-def _prefetch_row(X: CSR, targets: Targets, i: Any) -> None:
+def prefetch_entries(X: CSR, i: Any) -> None:
     start, stop = signed(X.indptr[i]), signed(X.indptr[i + np.uint64(1)])
     _prefetch_range(X.data, start, stop)
     _prefetch_range(X.indices, start, stop)
+
+
+@inline
+def _prefetch_row(X: CSR, targets: Targets, i: Any) -> None:
+    prefetch_entries(X, i)
     prefetch_target(targets, i)
 
 
