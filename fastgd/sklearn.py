@@ -2,9 +2,9 @@
 
 import contextlib
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from scipy.special import log_expit, softmax
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -23,10 +24,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import errors
 from .arguments import tables
 from .arguments.arrays import check_unmasked
+from .arguments.codes import choose, flag
 from .arguments.labels import check_indexes, is_pandas
-from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, with_checked_targets
-from .arguments.targets import checked_loss
+from .arguments.targets import checked_loss, checked_weights
 from .compiler import Array
 from .data.rows import Rows
 from .fitting import partial
@@ -36,11 +37,13 @@ from .fitting.prepare import Prepared, survey
 from .fitting.solve import solve
 from .fitting.stored import State, Stored, migrated_summary
 from .losses import Huber, Loss
+from .losses.softmax import MAX_OUTPUTS
 from .ops.batch import predict
 
 __all__ = ["GDClassifier", "GDRegressor"]
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+_Result = tuple[list[State], int, str | None]  # the states, the iterations, and any warning
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -161,73 +164,69 @@ class _GD(Stored, BaseEstimator):
     def _training_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Rows, Array, Any]:
         """X as rows with no targets yet, y, and the weights."""
         check_indexes(X=X, y=y, sample_weight=sample_weight)
-        (X, y), rounding = self._validated(X, reset, y, y_numeric=isinstance(self, RegressorMixin))
+        numeric = isinstance(self, RegressorMixin)
+        several = numeric and y is not None and (getattr(y, "shape", None) or np.asarray(y).shape)[1:] > (1,)
+        (X, y), rounding = self._validated(X, reset, y, y_numeric=numeric, multi_output=several)
         rows = as_rows(X)
         weights = np.full(len(y), sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
         return rows if rounding is None else rows.changed(rounding=rounding), y, weights
 
-    def _solve(self, prepared: Prepared, settings: Settings) -> tuple[State, int, str | None]:
+    def _solve(self, prepared: Prepared, settings: Settings) -> _Result:
         model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
-        theta = np.append(model.intercept, model.coef)
-        return partial.state_after_fit(prepared.summary, theta, self._exact()), model.n_iter, warning
+        theta = np.concatenate([[model.intercept], model.coef.T])
+        return partial.states_after_fit(prepared, theta, self._exact()), model.n_iter, warning
 
-    def _fit(self, features: Rows, targets: list[Array], weights: Any) -> Self:
+    def _surveyed(self, features: Rows, y: Array, weights: Any) -> tuple[Prepared, Settings]:
         if self.solver == "auto" and self.optimizer is not None:
             raise ValueError('fit with an optimizer needs solver="sgd" or "batch"')
-        loss, results = self._loss(), []
-        for y in targets:
-            rows = with_checked_targets(features, (y, weights, None), loss)
-            settings = self._settings(self._solver())
-            results.append(self._solve(survey(rows, loss, settings), settings))
-        return self._keep(results)
+        loss = self._loss()
+        rows, settings = (
+            with_checked_targets(features, (y, weights, None), loss),
+            self._settings(self._solver()),
+        )
+        return survey(rows, loss, settings), settings
 
-    def _partial_fit(self, features: Rows, targets: list[Array], weights: Any) -> Self:
-        loss, results = self._loss(), []
+    def _chunk(self, features: Rows, y: Array, weights: Any) -> Rows | None:
         self._solver()
+        return as_chunk(with_checked_targets(features, (y, weights, None), self._loss()), self._loss())
+
+    def _sgd_passes(self, features: Rows, targets: list[Array], weights: Any, classes: int = 0) -> Self:
+        results: list[_Result] = []
         for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
-            rows = as_chunk(with_checked_targets(features, (y, weights, None), loss), loss)
-            if rows is None:
+            if (rows := self._chunk(features, y, weights)) is None:
                 return self
-            if self._exact():
-                check_moments_width(rows.n_features)
-                summary = partial.add_chunk(state, rows.changed(max_narrow=rows.n_features), moments=True)
-                if summary.wide:
-                    raise ValueError(
-                        "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
-                        "wide, or its solver or loss was another. Use partial_fit from the start"
-                    )
-                results.append(self._solve(Prepared(None, summary, loss), self._settings("auto")))
-            else:
-                settings = self._settings(self._sgd(state["online"]["visits"] if state else 0))
-                penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
-                state, warning = partial.sgd_pass(state, rows, loss, penalty, settings)
-                results.append((state, 1, warning))
+            settings = self._settings(self._sgd(state["online"]["visits"] if state else 0))
+            penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
+            state, warning = partial.sgd_pass(state, rows, self._loss(), penalty, settings, classes)
+            results.append(([state], 1, warning))
         return self._keep(results)
 
-    def _keep(self, results: list[tuple[State, int, str | None]]) -> Self:
+    def _keep(self, results: Iterable[_Result]) -> Self:
         states, iterations, warnings = zip(*results, strict=True)
         for warning in filter(None, warnings):
             errors.warn(warning, ConvergenceWarning)
-        self._states, self.n_iter_ = list(states), max(iterations)
-        thetas = np.array([state["online"]["average"] for state in self._states])
-        theta = thetas if isinstance(self, ClassifierMixin) else thetas[0]
+        self._states, self.n_iter_ = [state for some in states for state in some], max(iterations)
+        theta = self._reported(np.vstack([state["online"]["average"].T for state in self._states]))
         self.intercept_, self.coef_ = theta.T[0], theta[..., 1:]
         return self
+
+    def _reported(self, thetas: Array) -> Array:
+        return thetas[0] if len(thetas) == 1 else thetas
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
         X, _ = self._validated(X, reset=False)
         thetas = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
-        return (
-            predict(X, thetas[0])
-            if len(thetas) == 1
-            else np.column_stack([predict(X, theta) for theta in thetas])
+        if len(thetas) == 1:
+            return predict(X, thetas[0])
+        return np.hstack(
+            [predict(X, thetas[c : c + MAX_OUTPUTS]) for c in range(0, len(thetas), MAX_OUTPUTS)]
         )
 
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class GDRegressor(RegressorMixin, _GD):
-    """Linear regression.
+    """Linear regression, of one target or of each column of a 2-D y.
 
     Parameters
     ----------
@@ -242,8 +241,8 @@ class GDRegressor(RegressorMixin, _GD):
 
     Attributes
     ----------
-    coef_ : array of shape (n,)
-    intercept_ : float
+    coef_ : array of shape (n,), or (k, n) for k targets
+    intercept_ : float, or array of shape (k,)
     n_iter_ : int
 
     Examples
@@ -261,14 +260,34 @@ class GDRegressor(RegressorMixin, _GD):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._all_or_nothing():
             rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
-            return self._fit(rows, [y], weights)
+            return self._keep([self._solve(*self._surveyed(rows, y, weights))])
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Exact for squared loss with `solver="auto"`. Otherwise one more SGD pass."""
         with self._all_or_nothing():
             rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "coef_"))
-            return self._partial_fit(rows, [y], weights)
+            targets = list(np.atleast_2d(y.T))
+            if len(targets) != (earlier := len(getattr(self, "_states", targets))):
+                raise ValueError(f"y has {len(targets)} columns, but the earlier rows had {earlier}")
+            return (
+                self._add_exactly(rows, y, weights)
+                if self._exact()
+                else self._sgd_passes(rows, targets, weights)
+            )
+
+    def _add_exactly(self, features: Rows, y: Array, weights: Any) -> Self:
+        if (rows := self._chunk(features, y, weights)) is None:
+            return self
+        check_moments_width(rows.n_features)
+        state = getattr(self, "_states", [None])[0]
+        if state and state["summary"]["scatter"].ndim == 1:
+            raise ValueError(
+                "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
+                "wide, or its solver or loss was another. Use partial_fit from the start"
+            )
+        summary = partial.add_chunk(state, rows.changed(max_narrow=rows.n_features), moments=True)
+        return self._keep([self._solve(Prepared(None, summary, self._loss()), self._settings("auto"))])
 
     def predict(self, X: Any) -> Array:
         """The mean of y, which for some losses is eʰ."""
@@ -276,6 +295,7 @@ class GDRegressor(RegressorMixin, _GD):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
         with contextlib.suppress(TypeError, ValueError):  # a wrong loss is for `fit` to refuse
             tags.target_tags.positive_only = self._loss().y_excess(-1.0) > 0
         return tags
@@ -287,8 +307,10 @@ class GDClassifier(ClassifierMixin, _GD):
 
     Parameters
     ----------
-    loss : {"logistic", "hinge"} or loss object
-        A loss object gets y as 0 or 1, and an h above 0 means 1.
+    loss : {"logistic", "softmax", "hinge"} or loss object
+        "softmax" fits all classes together. A loss object gets y as 0 or 1, and an h above 0 means 1.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its label.
     solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept,
     optimizer
         As in `GDRegressor`.
@@ -307,18 +329,59 @@ class GDClassifier(ClassifierMixin, _GD):
     ['yes']
     """
 
-    _LOSSES = "logistic", "hinge"
+    _LOSSES = "logistic", "softmax", "hinge"
 
     loss: Any = "logistic"
+    class_weight: Any = None  # also what an estimator of format 1 reads
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._all_or_nothing():
             rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
             check_classification_targets(y)
-            classes = np.unique(y)
-            self._fit(rows, _against_the_rest(y, classes), weights)
+            classes, codes = np.unique(y, return_inverse=True)
+            self._keep(self._fits(rows, classes, codes, self._weights(classes, codes, weights)))
         self.classes_ = classes
         return self
+
+    def _weights(self, classes: Array, codes: Array, sample_weight: Any) -> Any:
+        """`sample_weight`, times each class's."""
+        if len(classes) < 2:
+            raise ValueError(f"a classifier needs at least 2 classes; got 1 class: {classes!r}")
+        if sample_weight is None and self.class_weight is None:
+            return None
+        weights = (
+            np.ones(len(codes))
+            if sample_weight is None
+            else checked_weights(sample_weight, len(codes), False)
+        )
+        if isinstance(self.class_weight, str):
+            choose("class_weight", self.class_weight, {"balanced": None}, ", a dict or None")
+            totals = np.bincount(codes, weights, len(classes))
+            return weights * (totals.mean() / np.where(totals > 0, totals, 1))[codes]
+        factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError(f"class_weight must be finite and at least 0; got {self.class_weight!r}")
+        return weights * factors[codes]
+
+    def _targets(self, codes: Array, k: int) -> list[Array]:
+        return [codes] if self._loss().couples_outputs else [codes == c for c in range(k == 2, k)]
+
+    def _fits(self, features: Rows, classes: Array, codes: Array, weights: Any) -> Iterator[_Result]:
+        """One for softmax or two classes. Otherwise one for each class, from a single survey of X."""
+        totals, targets = np.bincount(codes, weights), self._targets(codes, len(classes))
+        if self._loss().couples_outputs and totals.any() and not totals.all():
+            raise ValueError(f"softmax needs weight in every class; got none in {classes[totals == 0]!r}")
+        prepared, settings = self._surveyed(features, targets[0], weights)
+        yield self._solve(prepared, settings)
+        for y, share in zip(targets[1:], totals[1:] / totals.sum(), strict=False):
+            source = cast(Rows, prepared.source).with_targets(y=y * 1.0)
+            against_the_rest = prepared._replace(
+                source=source, summary=prepared.summary.with_indicator(share)
+            )
+            yield self._solve(against_the_rest, self._settings(self._solver()))
+
+    def _reported(self, thetas: Array) -> Array:
+        return thetas[1:] - thetas[:1] if len(thetas) == 2 else thetas  # softmax's two, as their difference
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -326,6 +389,10 @@ class GDClassifier(ClassifierMixin, _GD):
         first = not hasattr(self, "coef_")
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                "partial_fit cannot balance classes that it has yet to see; give class_weight as a dict"
+            )
         known = unique_labels(classes) if first else self.classes_
         if classes is not None and not np.array_equal(unique_labels(classes), known):
             raise ValueError(
@@ -338,13 +405,15 @@ class GDClassifier(ClassifierMixin, _GD):
                 raise ValueError(
                     f"y has the labels {np.setdiff1d(y, known)!r}, which are not in classes={known!r}"
                 )
-            self._partial_fit(rows, _against_the_rest(y, known), weights)
+            codes = np.searchsorted(known, y)
+            weights = self._weights(known, codes, weights)
+            self._sgd_passes(rows, self._targets(codes, len(known)), weights, len(known))
         self.classes_ = known
         return self
 
     def _has_probabilities(self) -> bool:
         if not self._loss().gives_probability:
-            raise AttributeError('predict_proba needs loss="logistic"')
+            raise AttributeError('predict_proba needs loss="logistic" or "softmax"')
         return True
 
     def decision_function(self, X: Any) -> Array:
@@ -357,10 +426,6 @@ class GDClassifier(ClassifierMixin, _GD):
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
         scores = self._scores(X)
+        if scores.ndim == 2 and self._loss().couples_outputs:
+            return softmax(scores, axis=1)
         return softmax(log_expit(scores if scores.ndim == 2 else np.column_stack([-scores, scores])), axis=1)
-
-
-def _against_the_rest(y: Array, classes: Array) -> list[Array]:
-    if len(classes) < 2:
-        raise ValueError(f"a classifier needs at least 2 classes; got 1 class: {classes!r}")
-    return [y == label for label in (classes[1:] if len(classes) == 2 else classes)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.optimize
-from scipy.special import expit, xlogy
+from scipy.special import expit, log_softmax, xlogy
 
 from fastgd import Huber, Quantile, Tweedie
 
@@ -161,6 +161,60 @@ class Case:
         return [(b - centre.astype(np.longdouble) @ coef, coef) for b, coef in models]
 
 
+class SoftmaxCase(Case):
+    def cost(self, intercept, coef):
+        coef = np.asarray(coef, np.longdouble)
+        h = intercept + self.X.astype(np.longdouble) @ coef.T
+        h -= h.max(axis=1, keepdims=True)
+        values = np.log(np.exp(h).sum(axis=1)) - h[np.arange(len(h)), self.y.astype(int)]
+        return float(self.shares @ values + self.l2 / 2 * (coef**2).sum() + self.l1 * abs(coef).sum())
+
+    def baseline(self):
+        shares = np.bincount(self.y.astype(int), self.shares)
+        return -xlogy(shares, shares).sum() if self.intercept else np.log(len(shares))
+
+    def candidates(self, found):
+        p, (k, n) = self.shares, found.coef.shape
+        centre = p @ self.X if self.intercept else np.zeros(n)
+        varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
+        Z, Y = (self.X - centre) * varies, self.y[:, None] == np.arange(k)
+        unit = np.where(varies, 1 / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
+
+        def model(v):
+            up, down = v[k:].reshape(2, k, n)
+            return v[:k] * self.intercept, (up - down) * unit
+
+        def objective(v):
+            (b, coef), price = model(v), self.l1 * np.tile(unit, 2 * k)
+            logs = log_softmax(b + Z @ coef.T, axis=1)
+            slopes = (np.exp(logs) - Y).T * p
+            smooth = ((slopes @ Z + self.l2 * coef) * unit).ravel()
+            J = -p @ logs[Y] + self.l2 / 2 * (coef**2).sum() + price @ v[k:]
+            return J, np.r_[slopes.sum(axis=1) * self.intercept, np.r_[smooth, -smooth] + price]
+
+        theirs = np.divide(found.coef, unit, np.zeros((k, n)), where=varies).ravel()
+        start = np.r_[found.intercept + found.coef @ centre, np.maximum(theirs, 0), np.maximum(-theirs, 0)]
+        bounds = [(None, None)] * k + [(0, None)] * (k * n) + [(0, 0 if self.positive else None)] * (k * n)
+        limits = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 30}
+        models = [
+            model(scipy.optimize.minimize(objective, v, jac=True, bounds=bounds, options=limits).x)
+            for v in (0 * start, start)
+        ]
+        return [(b - coef @ centre.astype(np.longdouble), coef) for b, coef in models]
+
+
+def _as_classes(case, rank, k):
+    y, counted = np.floor(rank * k), case.shares > 0
+    present = np.unique(y[counted])
+    if len(present) < 2:
+        y[np.flatnonzero(counted)[0]], present = -1, np.r_[-1, present]
+    changed = SoftmaxCase(**vars(case) | {"loss": "softmax", "judged_as": None, "simpler": ()})
+    changed.y = np.searchsorted(present, y).clip(max=len(present) - 1).astype(float)
+    for other in case.simpler:  # without the huge rows
+        changed.simpler += (changed.rows((case.X[:, None] == other.X).all(axis=2).any(axis=1)),)
+    return changed
+
+
 def draw(seed, smooth=False):
     rng = np.random.default_rng(seed)
 
@@ -205,24 +259,31 @@ OTHER_LOSSES = {
     "gamma": Tweedie(2.0),
     "quantile": Quantile(0.8),
     "hinge": "hinge",
+    "softmax": "softmax",
 }
 
 
 def with_loss(case, name, seed):
     """The same rows, with targets in the range of another loss."""
-    rng, loss = np.random.default_rng([seed, 2]), OTHER_LOSSES[name]
+    rng, loss, judge = np.random.default_rng([seed, 2]), OTHER_LOSSES[name], case.judged_as
     rank = (case.y + (case.loss == "logistic") * rng.random(len(case.y))).argsort().argsort() / len(case.y)
-    if name == "quantile":
+    if name == "softmax":
+        if not case.shares[1:].any():  # there must be two classes
+            case, judge = draw(seed, smooth=True), None
+            case.w = None
+        blurred = (rank + rng.choice([0, 0.05, 0.5]) * rng.normal(size=len(rank))).clip(0, 0.99)
+        case = _as_classes(case, blurred, rng.choice([2, 3, 5]))
+    if name in ("quantile", "softmax"):
         y = case.y
     elif name == "hinge":
         y = (rank >= rng.choice([0.5, 0.9])).astype(float)
     else:
         mean = np.exp(rng.choice([1, 6]) * (rank - 0.5))
         y = (rng.gamma(2, mean) if name == "gamma" else rng.poisson(mean)) * 10.0 ** rng.choice([-8, 0, 0, 8])
-    changed = replace(case, loss=loss, y=y, simpler=(), judged_as=None)
-    if (judge := case.judged_as) is not None:
+    changed = replace(case, loss=loss, y=y, simpler=case.simpler * (name == "softmax"), judged_as=None)
+    if judge is not None:
         same_rows = len(judge.y) == len(y)
-        changed.judged_as = replace(judge, loss=loss, y=y) if same_rows else changed.rows(case.w > 0)
+        changed.judged_as = replace(changed, X=judge.X) if same_rows else changed.rows(case.w > 0)
     return changed
 
 

@@ -164,19 +164,26 @@ def _result_dtype(dtype: Any, values: Any) -> Any:
     return constant(FLOAT32 if dtype.dtype == values.dtype == types.float32 else FLOAT64)
 
 
-def updatable(name: str, values: Any) -> Array:
-    if not (isinstance(values, np.ndarray) and values.dtype in FLOATS and values.flags.writeable):
+def check_writable(name: Any, values: Any) -> None:
+    """Of an array, or in a twin of its type."""
+    if isinstance(values, types.Type):
+        if not (isinstance(values, types.Array) and isinstance(values.dtype, types.Float) and values.mutable):
+            raise wrong_type(name, "a writable float64 or float32 array, as it is updated in place", values)
+    elif not (isinstance(values, np.ndarray) and values.dtype in FLOATS and values.flags.writeable):
         raise TypeError(
             f"{name} is updated in place, so it must be a writable float64 or float32 array; got "
             f"{describe(values)}"
         )
+
+
+def updatable(name: str, values: Any) -> Array:
+    check_writable(name, values)
     return vector(name, values)
 
 
 @twin(updatable)
 def _updatable(name: Any, values: Any) -> Any:
-    if not (isinstance(values, types.Array) and isinstance(values.dtype, types.Float) and values.mutable):
-        raise wrong_type(name, "a writable float64 or float32 array, as it is updated in place", values)
+    check_writable(name, values)
     return _vector(name, values)
 
 

@@ -43,10 +43,13 @@ def _view(name: str, values: Any, rows: int | None = None) -> Any:
     return cuda.from_cuda_array_interface(interface, owner=values, sync=False)
 
 
-def device_source(X: Any, given: Given, loss: Loss) -> DeviceSource:
+def device_source(X: Any, given: Given, loss: Loss, outputs: int | None) -> DeviceSource:
     """`y` is None for a pass that needs only X."""
     if not loss.vectorised:
         raise TypeError("a custom loss has no GPU path; copy the data to the host, or use a built-in loss")
+    y_shape = getattr(given[0], "__cuda_array_interface__", {}).get("shape", ())
+    if outputs or loss.couples_outputs or (outputs is not None and tuple(y_shape[1:]) > (1,)):
+        raise TypeError("many outputs, of softmax or a 2-D y, have no GPU path; copy the data to the host")
     matrix = _view("X", X)
     m, n = matrix.shape
     if n > MAX_FEATURES:

@@ -15,6 +15,7 @@ from ..kernels.workspace import SLOTS, TAG, UPDATES, new_state
 from ..optimizers import Optimizer
 from .arrays import FLOAT64, in_precision, may_overlap, updatable, vector
 from .numbers import describe, non_negative, wrong_type
+from .outputs import checked_theta
 from .targets import LARGEST, refuse_outside
 
 _NEEDED = "None, a Momentum, AdaGrad, Adam or FTRL, or an instance of a @fastgd.custom_optimizer class"
@@ -76,9 +77,9 @@ def checked_state(rule: Any, state: Any, theta: Array, least_lr: float, l1: floa
             refuse(
                 "state must come from optimizer_state, for this kind of optimizer", "another's for {}", rule
             )
-        if len(array) != SLOTS + len(slot_numbers(rule)) * len(theta):
+        if len(array) != SLOTS + len(slot_numbers(rule)) * theta.size:
             rule_text = "state must be made for a theta of this length"
-            refuse(rule_text, "{} numbers for a theta of {}", len(array), len(theta))
+            refuse(rule_text, "{} numbers for a theta of {}", len(array), theta.size)
         if may_overlap(array, theta):
             refuse("state and theta must lie apart in memory", "{}", "views of one array")
         if l1:
@@ -121,7 +122,7 @@ def optimizer_state(optimizer: Any, theta: Any) -> Array:
     ----------
     optimizer : Momentum, AdaGrad, Adam, FTRL or a custom optimizer
     theta : array
-        Only its length counts.
+        Only its size counts.
 
     Returns
     -------
@@ -138,4 +139,4 @@ def optimizer_state(optimizer: Any, theta: Any) -> Array:
     if (rule := as_rule(optimizer)) is None:
         raise TypeError("plain steps have no state; leave out both optimizer and state")
     rule.check_fields()
-    return new_state(rule, len(vector("theta", theta)))
+    return new_state(rule, checked_theta(theta).size)

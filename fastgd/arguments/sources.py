@@ -17,6 +17,7 @@ from ..losses import LEAST_SQUARES, Loss
 from .arrays import check_real_array, check_shape, column, floats, named_floats, on_device
 from .labels import by_name, check_indexes
 from .numbers import wrong_type
+from .outputs import ANY
 from .sparse import ALL_ROWS, as_csr, check_entries, is_sparse, is_type_of
 from .targets import Given, checked_targets
 
@@ -59,6 +60,7 @@ def as_rows(
     strict: bool = False,
     flat: bool = True,
     check: bool = True,
+    outputs: int | None = ANY,
 ) -> Rows:
     """Data on the host, which may have no rows. `flat` lets 1-D X be one feature.
 
@@ -83,11 +85,11 @@ def as_rows(
     if given is None:
         return rows
     check_indexes(X=X, **dict(zip(ROLES, given, strict=True)))
-    return with_checked_targets(rows, given, loss)
+    return with_checked_targets(rows, given, loss, outputs)
 
 
-def with_checked_targets(rows: Rows, given: Given, loss: Loss) -> Rows:
-    targets = checked_targets(rows.dtype, rows.n_rows, given, loss, False)
+def with_checked_targets(rows: Rows, given: Given, loss: Loss, outputs: int | None = ANY) -> Rows:
+    targets = checked_targets(rows.dtype, rows.n_rows, given, loss, False, outputs)
     return rows.changed(targets=targets, has_offset=given[2] is not None)
 
 
@@ -115,13 +117,13 @@ def as_chunk(rows: Rows, loss: Loss) -> Rows | None:
     return for_fitting(rows, loss)
 
 
-def _loaded(X: Any, given: Given | None, loss: Loss) -> Rows | None:
-    rows = as_rows(X, given, loss)
+def _loaded(X: Any, given: Given | None, loss: Loss, outputs: int | None = ANY) -> Rows | None:
+    rows = as_rows(X, given, loss, outputs=outputs)
     return for_fitting(rows, loss) if rows.n_rows else None
 
 
-def _load_block(loss: Loss, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
-    return _loaded(X, None if y is None else (y, weights, offset), loss)
+def _load_block(loss: Loss, outputs: int | None, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
+    return _loaded(X, None if y is None else (y, weights, offset), loss, outputs)
 
 
 def _load_partition(loss: Loss, given: Given, frame: Any) -> Rows | None:
@@ -145,19 +147,21 @@ def dask_frame_source(frame: Any, given: Given, loss: Loss) -> Source:
     return source
 
 
-def _dask_array_source(X: Any, given: Given | None, loss: Loss) -> Source:
+def _dask_array_source(X: Any, given: Given | None, loss: Loss, outputs: int | None) -> Source:
     from ..data.dask import array_source
 
     columns = {
         name: values
         if values is None or np.isscalar(values) or hasattr(values, "__dask_graph__")
-        else column(name, values)
+        else (floats if name == "y" else column)(name, values)
         for name, values in zip(ROLES, given or [None] * len(ROLES), strict=True)
     }
-    return array_source(X, columns, functools.partial(_load_block, loss))
+    return array_source(X, columns, functools.partial(_load_block, loss, outputs))
 
 
-def as_source(X: Any, given: Given | None, loss: Loss, updating: bool, check: bool = True) -> Source:
+def as_source(
+    X: Any, given: Given | None, loss: Loss, updating: bool, outputs: int | None = ANY, check: bool = True
+) -> Source:
     """With nothing `given`, for a pass that needs only X.
 
     `updating` matters to the twin, where such a kernel returns NaN and does not raise.
@@ -166,12 +170,12 @@ def as_source(X: Any, given: Given | None, loss: Loss, updating: bool, check: bo
         raise TypeError("y is missing; it must have one value for each row of X")
     if type(X) is not np.ndarray:
         if is_dask(X):
-            return _dask_array_source(X, given, loss)
+            return _dask_array_source(X, given, loss, outputs)
         if on_device(X):
             from .device import device_source
 
-            return device_source(X, given or (None, None, None), loss)
-    rows = as_rows(X, given, loss, check=check)
+            return device_source(X, given or (None, None, None), loss, outputs)
+    rows = as_rows(X, given, loss, check=check, outputs=outputs)
     check_shape(rows.n_rows, rows.n_features)
     return rows
 
@@ -210,9 +214,11 @@ def _one_feature(X: Any, check: bool) -> CompiledRows:
 def _as_source(X: Any, **others: Any) -> Any:
     features = _compiled_features(X)
 
-    def compiled_rows(X: Any, given: Any, loss: Any, updating: bool, check: bool = True) -> CompiledRows:
+    def compiled_rows(
+        X: Any, given: Any, loss: Any, updating: bool, outputs: Any, check: bool = True
+    ) -> CompiledRows:
         matrix, _, m, n, dtype = features(X, check)
-        return CompiledRows(matrix, checked_targets(dtype, m, given, loss, updating), m, n, dtype)
+        return CompiledRows(matrix, checked_targets(dtype, m, given, loss, updating, outputs), m, n, dtype)
 
     return compiled_rows
 

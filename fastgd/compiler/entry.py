@@ -167,7 +167,11 @@ def with_fast_path(
                             break
                     else:
                         result = compiled(*values)
-                        if failed is None or not failed(result):
+                        if (
+                            failed is None
+                            or (type(result) is float and result == result)
+                            or not failed(result)
+                        ):
                             return result
                 except (_Refused, ValueError, TypeError, OverflowError):
                     pass

@@ -8,7 +8,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from llvmlite import binding
 from numba import types
@@ -29,6 +29,9 @@ class Code(NamedTuple):
 
     return_type: Any
     emit: Callable[[Any, Any, Sequence[Any]], Any]
+
+
+_PLANS: dict[Callable[..., Any], Callable[[Call], Code]] = {}  # of all that compiled code can call
 
 
 class Draft(codegen.JITCodeLibrary):
@@ -93,6 +96,7 @@ def _run_time_type(kind: Any) -> Any:
 def define(function: Function, plan: Callable[[Call], Code]) -> Function:
     """Lets compiled code call `function`."""
     templates.infer_global(function, Callee(function, plan))
+    _PLANS[function] = plan
     return function
 
 
@@ -169,6 +173,24 @@ def twin(function: Callable[..., Any]) -> Callable[[Function], Function]:
         return choose
 
     return register
+
+
+def either(name: str, test: Callable[[Any], bool], first: Function, second: Function) -> Function:
+    """A function that is `first` if its argument `name` passes `test`, and else `second`.
+
+    In compiled code the test gets that argument's type. Arguments go by position.
+    """
+    place = list(inspect.signature(second).parameters).index(name)
+
+    def chosen(*arguments: Any) -> Any:
+        return (first if test(arguments[place]) else second)(*arguments)
+
+    def plan(call: Call) -> Code:
+        function = first if test(dict(call)[name]) else second
+        return _PLANS[function](call)
+
+    chosen.__signature__ = inspect.signature(second)  # type: ignore[attr-defined]
+    return cast(Function, define(chosen, plan))
 
 
 def constant(value: Any) -> Code:

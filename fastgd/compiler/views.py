@@ -22,6 +22,8 @@ def as_vector(column: Array) -> Array:
 
 def _view(context: Any, builder: Any, kind: Any, source: Any, start: Any, shape: list[Any]) -> Any:
     stride = builder.extract_value(source.strides, 0)
+    if kind.layout == "C":  # a constant, as addresses then need no registers
+        stride = stride.type(kind.dtype.bitwidth // 8)
     strides = [builder.mul(shape[1], stride), stride] if len(shape) == 2 else [source.itemsize]
     view, data = (
         context.make_array(kind)(context, builder),

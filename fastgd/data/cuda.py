@@ -119,5 +119,10 @@ class DeviceSource(Source):
             _statistics(self.X, self.weights, origin[:-1]), _statistics(self.y, self.weights, origin[-1:])
         ]
         return Summary.about(
-            origin, self.X.shape[0], weight, (centred[0], centred[1]), centred[2:4], rounding_of(self.X.dtype)
+            origin,
+            self.X.shape[0],
+            weight,
+            (centred[0], centred[1]),
+            centred[2:4],
+            np.full(self.n_features, rounding_of(self.X.dtype)),
         )

@@ -28,8 +28,9 @@ def _whole_rows(X: Any) -> Any:
 def aligned(name: str, values: Any, X: Any) -> Any:
     """`values` cut into the blocks of X."""
     values = da.asarray(values)
-    if values.shape[1:] not in ((), (1,)) or not values.ndim:
+    if values.ndim not in (1, 2) or (name != "y" and values.shape[1:] not in ((), (1,))):
         raise ValueError(f"{name} must have shape (m,) or (m, 1); got {values.shape}")
+    values = values.rechunk({1: -1}) if values.ndim == 2 else values
     if np.isnan(X.shape[0]) or np.isnan(values.shape[0]):
         if values.numblocks[0] != X.numblocks[0]:
             raise ValueError(

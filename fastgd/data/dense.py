@@ -11,6 +11,7 @@ from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.fetching import gather, sort_visits
 from ..kernels.dense.plain_epoch import GROUP
 from ..kernels.dense.products import by_column
+from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
 from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_task
@@ -37,7 +38,8 @@ def gather_rows(X: Array, rows: Array, out: Array) -> None:
 
 class DenseRows(Rows):
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
-        gradient.add_sums(self.X, self.targets, theta, shift, loss, sums)
+        add = gradient.add_sums if theta.ndim == 1 else passes.add_dense_sums
+        add(self.X, self.targets, theta, shift, loss, sums)
 
     def precise_sums(self, theta: Array, shift: Array) -> Array:
         parts = np.zeros((GRADIENT + 1 + self.n_features, 16))
@@ -45,7 +47,7 @@ class DenseRows(Rows):
         return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
-        predict.predict_into(self.X, theta, shift, out)
+        (predict.predict_into if theta.ndim == 1 else passes.predict_dense)(self.X, theta, shift, out)
 
     def without_absent_rows(self) -> Self:
         if not len(self.weights) or 3 * np.count_nonzero(self.weights) > self.n_rows:
@@ -57,21 +59,23 @@ class DenseRows(Rows):
         return self.X * factors[:, None]
 
     def _row(self, i: int) -> Array:
-        return np.concatenate([self.X[i], self.y[i : i + 1]], dtype=np.float64)
+        return np.concatenate([self.X[i], self.y_columns[i]], dtype=np.float64)
 
     def _summary(self, origin: Array, wide: bool) -> Summary:
-        k, extremes = len(origin), np.array([origin, origin])
+        k, n, extremes = len(origin), self.n_features, np.array([origin, origin])
+        rounding = np.full(n, self.rounding)
         if wide:
             out = np.zeros((k, 2))
-            gram.add_spreads(self.X, self.targets, origin, extremes, out)
+            gram.add_spreads(self.X, self.weights, origin, extremes, out)
+            gram.add_spreads(self.y_columns, self.weights, origin[n:], extremes[:, n:], out[n:])
             weight = self.weights.sum() if len(self.weights) else self.n_rows
             return Summary.about(
-                origin, self.n_rows, float(weight), (out[:, 0], out[:, 1]), extremes, self.rounding
+                origin, self.n_rows, float(weight), (out[:, 0], out[:, 1]), extremes, rounding
             )
         out = np.zeros((k + 1 + gram.SIDE,) * 2)
-        gram.add_gram(self.X, self.targets, origin, extremes, out)
+        gram.add_gram(self.X, self.y_columns, self.weights, origin, extremes, out)
         return Summary.about(
-            origin, self.n_rows, float(out[k, k]), (out[k, :k], out[:k, :k]), extremes, self.rounding
+            origin, self.n_rows, float(out[k, k]), (out[k, :k], out[:k, :k]), extremes, rounding
         )
 
     def _first_nonfinite(self) -> tuple[int, int, float] | None:
@@ -92,9 +96,9 @@ class DenseRows(Rows):
         return gram.largest_row(self.X, self.weights, shift, inverse_variance, x0)
 
     def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
-        total, visit = 0.0, 0
+        total, visit, run = 0.0, 0, dense_epoch if work.ndim == 2 else epoch.dense_epoch
         for rows, visits in self.stretches(order, GROUP * step.batch_size):
-            total += dense_epoch(rows.X, rows.targets, visits, work, loss, from_visit(step, visit), rule)
+            total += run(rows.X, rows.targets, visits, work, loss, from_visit(step, visit), rule)
             visit += len(visits)
         return total
 

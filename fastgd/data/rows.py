@@ -21,6 +21,7 @@ from .summary import Summary, rounding_of
 from .threads import map_reduce
 
 WILD = 1e60
+PIECE = 1 << 20  # numbers
 
 
 class Rows(Blocks):
@@ -35,6 +36,11 @@ class Rows(Blocks):
     @property
     def y(self) -> Array:
         return self.targets.y
+
+    @property
+    def y_columns(self) -> Array:
+        """y as a matrix, even for one target."""
+        return self.y if self.y.ndim == 2 else self.y[:, None]
 
     @property
     def weights(self) -> Array:
@@ -80,7 +86,7 @@ class Rows(Blocks):
             return self
         self.check_finite()
         return self.changed(X=self._times(~absent)).with_targets(
-            y=np.where(absent, self.y[absent.argmin()], self.y)
+            y=np.where(absent, self.y[[absent.argmin()]].T, self.y.T).T
         )
 
     def with_offset_for(self, loss: Loss) -> Self:
@@ -115,6 +121,11 @@ class Rows(Blocks):
             first_row=self.first_row + start,
         )
 
+    def pieces(self, width: int) -> Iterator[Self]:
+        """Blocks so short that `width` numbers for each row take little memory."""
+        size = 1 + PIECE // width
+        return (self.block(start, size) for start in range(0, self.n_rows, size))
+
     def dense_rows(self, chosen: Array) -> Array:
         return self.X[chosen]
 
@@ -122,7 +133,12 @@ class Rows(Blocks):
         return self.X[rows]
 
     def block_sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
-        sums = np.zeros(GRADIENT + 1 + self.n_features * gradient)
+        many = theta.ndim == 2
+        sums = np.zeros(
+            (GRADIENT + len(theta) * gradient, theta.shape[1])
+            if many
+            else GRADIENT + 1 + self.n_features * gradient
+        )
         self._add_sums(theta, shift, loss, sums)
         return sums
 
@@ -132,7 +148,7 @@ class Rows(Blocks):
         return doubled(self.block_sums(centred, shift, LEAST_SQUARES)[:, None])
 
     def predictions(self, theta: Array, shift: Array | None) -> Array:
-        h = np.empty(self.n_rows)
+        h = np.empty((self.n_rows, *theta.shape[1:]))
         self.predict_into(theta, shift, h)
         return h
 

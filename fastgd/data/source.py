@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.tasks import MIN_TASK_ROWS
+from ..kernels.tasks import MIN_TASK_ROWS, min_task_rows
 from ..losses import LEAST_SQUARES, Loss
 from .summary import Summary
 
@@ -69,7 +69,9 @@ class Blocks(Source):
         """Applies `function` to blocks that cover the rows, and merges the results in order."""
 
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
-        return self.reduce(lambda rows: rows.block_sums(theta, shift, loss, gradient))
+        return self.reduce(
+            lambda rows: rows.block_sums(theta, shift, loss, gradient), min_rows=min_task_rows(theta)
+        )
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
         return self.reduce(
@@ -135,5 +137,7 @@ def nonfinite_error(what: str, row: int, value: float, place: str = "row") -> Va
 def check_finite(name: str, values: Array, first: int = 0, place: str = "row") -> None:
     finite = np.isfinite(values)
     if not finite.all():
-        at = int(finite.argmin())
-        raise nonfinite_error(name, first + at, values[at], place)
+        at = np.unravel_index(finite.argmin(), finite.shape)
+        raise nonfinite_error(
+            f"{name} column {at[1]}" if at[1:] else name, first + int(at[0]), values[at], place
+        )

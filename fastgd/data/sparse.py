@@ -12,6 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Array
+from ..kernels.outputs import epoch
+from ..kernels.outputs import passes as outputs
 from ..kernels.sparse import passes
 from ..kernels.sparse.epoch import sparse_epoch
 from ..kernels.sparse.rows import CSR
@@ -94,27 +96,30 @@ class SparseRows(Rows):
         if rest is None or len(theta) == self.n_features or not rest.any():
             return theta
         folded = theta.astype(np.float64)
-        folded[0] -= (rest * folded[1:]).sum()
+        folded[0] -= (rest * folded[1:].T).sum(axis=-1)
         return folded
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         origin, rest = self._split(shift)
         folded = self._folded(theta, rest)
-        passes.add_sums(self.X.csr, self.targets, folded, origin, loss, sums)
+        add = passes.add_sums if theta.ndim == 1 else outputs.add_sparse_sums
+        add(self.X.csr, self.targets, folded, origin, loss, sums)
         if shift is not None and len(sums) > GRADIENT + 1:
-            sums[GRADIENT + 1 :] -= rest * sums[GRADIENT]
+            sums[GRADIENT + 1 :] -= np.multiply.outer(rest, sums[GRADIENT])
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         origin, rest = self._split(shift)
-        passes.predict_into(self.X.csr, self._folded(theta, rest), origin, out)
+        predict = passes.predict_into if theta.ndim == 1 else outputs.predict_sparse
+        predict(self.X.csr, self._folded(theta, rest), origin, out)
 
     def _row(self, i: int) -> Array:
-        row, entries = np.zeros(self.n_features + 1), slice(self.X.indptr[i], self.X.indptr[i + 1])
-        row[self.X.indices[entries]], row[-1] = self.X.data[entries], self.y[i]
-        return row
+        row, entries = np.zeros(self.n_features), slice(self.X.indptr[i], self.X.indptr[i + 1])
+        row[self.X.indices[entries]] = self.X.data[entries]
+        return np.append(row, self.y[i])
 
     def _summary(self, origin: Array, wide: bool) -> Summary:
-        origin = origin * np.append(np.zeros(self.n_features) if self.full is None else self.full, 1)
+        n = self.n_features
+        origin = np.append(origin[:n] * (0 if self.full is None else self.full), origin[n:])
         weights = self.weighted(np.ones(self.n_rows))
         low, high = extremes = np.repeat([[np.inf], [-np.inf]], len(origin), axis=1)
         counts, spreads = np.zeros(len(origin), np.int64), np.zeros((len(origin), 2))
@@ -123,16 +128,22 @@ class SparseRows(Rows):
         np.minimum(low, 0, out=low, where=has_zero)
         np.maximum(high, 0, out=high, where=has_zero)
 
-        y, counted = self.y - origin[-1], self.y[weights > 0]
-        spreads[-1] = (weights * y).sum(), (weights * y * y).sum()
-        low[-1], high[-1] = counted.min(initial=np.inf), counted.max(initial=-np.inf)
+        y, counted = np.subtract(self.y_columns.T, origin[n:, None], order="C"), self.y_columns[weights > 0]
+        spreads[n:] = np.column_stack([(weights * y).sum(axis=1), (weights * y * y).sum(axis=1)])
+        low[n:], high[n:] = counted.min(axis=0, initial=np.inf), counted.max(axis=0, initial=-np.inf)
         squares = spreads[:, 1]
         if not wide:
             Z, squares = self.matrix(origin), np.diag(squares)
-            squares[:-1, :-1] = (Z.T @ Z.multiply(weights[:, None])).toarray()
-            squares[-1, :-1] = squares[:-1, -1] = Z.T @ (weights * y)
+            squares[:n, :n] = (Z.T @ Z.multiply(weights[:, None])).toarray()
+            squares[:n, n:] = Z.T @ (weights * y).T
+            squares[n:, :n] = squares[:n, n:].T
         return Summary.about(
-            origin, self.n_rows, float(weights.sum()), (spreads[:, 0], squares), extremes, self.rounding
+            origin,
+            self.n_rows,
+            float(weights.sum()),
+            (spreads[:, 0], squares),
+            extremes,
+            np.full(n, self.rounding),
         )
 
     def _first_nonfinite(self) -> tuple[int, int, float] | None:
@@ -147,9 +158,7 @@ class SparseRows(Rows):
         applied, rest = self._split(origin)
         rest = rest + offset
         total = np.zeros((self.n_features + directions.shape[1], directions.shape[1]))
-        size = max(1, (1 << 20) // directions.shape[1])  # P is dense
-        for start in range(0, self.n_rows, size):
-            block = self.block(start, size)
+        for block in self.pieces(directions.shape[1]):  # P is dense
             Z = block.matrix(applied)
             P = Z @ directions - rest @ directions
             weighted = block.weighted(P.T).T
@@ -165,12 +174,13 @@ class SparseRows(Rows):
         )
 
     def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
+        run = sparse_epoch if work.ndim == 2 else epoch.sparse_epoch
         if step.scaling is None:
-            return sparse_epoch(self.X.csr, self.targets, order, work, loss, step, rule)
+            return run(self.X.csr, self.targets, order, work, loss, step, rule)
         origin, rest = self._split(step.scaling.shift)
         work[:, 0] = self._folded(work[:, 0], rest)
         step = step._replace(scaling=step.scaling._replace(shift=origin))
-        total = sparse_epoch(self.X.csr, self.targets, order, work, loss, step, rule)
+        total = run(self.X.csr, self.targets, order, work, loss, step, rule)
         work[:, 0] = self._folded(work[:, 0], None if rest is None else -rest)
         return total
 

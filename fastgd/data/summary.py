@@ -22,7 +22,8 @@ class Summary:
     """The mean is kept as `origin + offset`: one float cannot hold a timestamp's and its fraction.
 
     `scatter` is Σ w·(z − mean)(z − mean)ᵀ, or just its diagonal where the data is wide. `low` and
-    `high` are over the rows that have weight. `rounding` is `rounding_of` each feature.
+    `high` are over the rows that have weight. `rounding` is `rounding_of` each feature. Products between
+    two targets are not to be relied on.
     """
 
     n_rows: int
@@ -43,7 +44,7 @@ class Summary:
         weight: float,
         sums: tuple[Array, Array],
         extremes: Array,
-        rounding: Any,
+        rounding: Array,
     ) -> "Summary":
         """From the sums and the sums of squares or products about `origin`, and the lows and highs."""
         first, second = sums
@@ -57,13 +58,17 @@ class Summary:
             scatter,
             extremes[0],
             extremes[1],
-            np.full(len(origin) - 1, rounding),
+            rounding,
             n_rows,
         )
 
     @property
     def n_features(self) -> int:
-        return len(self.origin) - 1
+        return len(self.rounding)
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.origin) - self.n_features
 
     @property
     def wide(self) -> bool:
@@ -81,10 +86,10 @@ class Summary:
     @cached_property
     def varies(self) -> Array:
         """By more than rounding, for a feature."""
-        noise = np.append(2 * self.rounding, 0.0) * np.maximum(self.high, -self.low)
+        noise = np.append(2 * self.rounding, np.zeros(self.n_targets)) * np.maximum(self.high, -self.low)
         return self.high - self.low > noise
 
-    @property
+    @cached_property
     def variance(self) -> Array:
         return np.maximum(self._diagonal, 0) * self.varies / self.weight
 
@@ -103,14 +108,27 @@ class Summary:
     def diagonal_only(self) -> "Summary":
         return replace(self, scatter=self._diagonal.copy())
 
-    def reordered(self, columns: list[int]) -> "Summary":
-        order = [*columns, self.n_features]
+    def only(self, features: Any, targets: Any) -> "Summary":
+        """Of these columns, in this order."""
+        order = np.append(features, np.add(self.n_features, targets))
         vectors = {name: getattr(self, name)[order] for name in ("origin", "offset", "low", "high")}
-        return replace(
-            self, scatter=self.scatter[np.ix_(order, order)], rounding=self.rounding[columns], **vectors
-        )
+        scatter = self.scatter[order] if self.wide else self.scatter[order].take(order, axis=1)
+        return replace(self, scatter=scatter, rounding=self.rounding[features], **vectors)
+
+    def target(self, c: int) -> "Summary":
+        return self if self.n_targets == 1 else self.only(np.arange(self.n_features), [c])
+
+    def with_indicator(self, share: float) -> "Summary":
+        """For a y that is 1 in this share of the weight, and else 0. Its products with X are not kept."""
+        scatter = self.scatter.copy()
+        scatter[(-1,) * scatter.ndim] = self.weight * share * (1 - share)
+        last = {"origin": share, "offset": 0.0, "low": share == 1, "high": share > 0}
+        vectors: Any = {name: np.append(getattr(self, name)[:-1], value) for name, value in last.items()}
+        return replace(self, scatter=scatter, **vectors)
 
     def __add__(self, other: "Summary") -> "Summary":
+        if self.n_targets != other.n_targets:
+            raise ValueError(f"y has {other.n_targets} columns, but the earlier rows had {self.n_targets}")
         heavy, light = (self, other) if self.weight >= other.weight else (other, self)
         n_rows, weight = self.n_rows + other.n_rows, self.weight + other.weight
         if not light.weight:

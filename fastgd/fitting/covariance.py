@@ -26,6 +26,10 @@ def check_request(kind: Any, loss: Loss, penalty: Penalty) -> None:
     choose("covariance", kind, dict.fromkeys(("classic", "robust")), " or None")
     if any(penalty):
         raise ValueError("covariance is for fits with no l1, l2 or positive; leave those out, or bootstrap")
+    if loss.couples_outputs:
+        raise ValueError(
+            "covariance is for one output, and softmax has one for each class; bootstrap instead"
+        )
     if loss.has_kink:
         raise ValueError(
             f"covariance needs a smooth loss, and {loss.loss_name} has a kink; bootstrap instead"
@@ -35,6 +39,8 @@ def check_request(kind: Any, loss: Loss, penalty: Penalty) -> None:
 
 
 def check_data(kind: str, prepared: Prepared) -> None:
+    if prepared.summary.n_targets > 1:
+        raise ValueError("covariance is for one output; fit each column of y on its own")
     if prepared.source is None and kind == "robust":
         raise ValueError('Moments have no rows, so they have only covariance="classic"; or use Chunks')
     if prepared.summary.wide:

@@ -54,7 +54,8 @@ def fit(
     Parameters
     ----------
     X : array, table, sparse matrix, Dask array or dataframe, device array, Moments or Chunks
-    y : array of shape (m,), or str
+    y : array of shape (m,) or (m, k), or str
+        Each of k columns gets its own model and promise. Softmax takes class numbers from 0.
         A string names a column of the table X, which is then no feature. `Moments` and `Chunks`
         hold their own.
     solver : {"auto", "batch", "sgd"}, Batch or SGD

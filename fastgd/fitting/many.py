@@ -107,7 +107,7 @@ def fit_many(
                     as_rows(stack[p], (targets[p], weights[p], None))
         labels, order, starts, stops = np.arange(k), np.arange(m), np.zeros(k, np.int64), np.full(k, m)
     else:
-        rows = as_rows(X, (y, sample_weight, None))
+        rows = as_rows(X, (y, sample_weight, None), outputs=None)
         check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, groups=groups)
         rounding = rows.rounding
         check_shape(rows.n_rows, n := rows.n_features)

@@ -49,7 +49,7 @@ class Moments(Stored):
 
     @property
     def n_features(self) -> int:
-        return len(self._fields["origin"]) - 1 if self._fields else 0
+        return len(self._fields["rounding"]) if self._fields else 0
 
     @property
     def _summary(self) -> Summary | None:
@@ -96,5 +96,5 @@ class Moments(Stored):
                     f"the moments have different columns: {self._names[:10]} and {other._names[:10]}"
                 )
             place = {name: j for j, name in enumerate(other._names)}
-            summary = summary.reordered([place[name] for name in self._names])
+            summary = summary.only([place[name] for name in self._names], range(summary.n_targets))
         return total._add(summary, other._names)

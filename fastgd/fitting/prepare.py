@@ -6,10 +6,12 @@ from ..arguments.labels import by_rows
 from ..arguments.random import check_row_count
 from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame, with_names_taken
 from ..arguments.targets import Given, check_weight
+from ..compiler import Array
 from ..data.rows import Rows
 from ..data.source import Blocks, Names, Source, in_sequence
 from ..data.summary import Summary
 from ..losses import Loss
+from ..solvers.softmax.problem import class_shares
 from .chunks import Chunks
 from .moments import Moments
 from .options import SGD, Batch, Settings
@@ -26,6 +28,7 @@ class Prepared(NamedTuple):
     summary: Summary
     loss: Loss
     names: Names = None
+    shares: Array | None = None  # of the weight by class, for softmax
 
 
 def prepare(X: Any, given: Given, loss: Loss, settings: Settings) -> Prepared:
@@ -69,4 +72,5 @@ def survey(source: Source, loss: Loss, settings: Settings) -> Prepared:
     check_weight(summary.weight)
     check_range(summary, source.names)
     check_slope(loss, summary)
-    return Prepared(source, summary, loss, source.names)
+    shares = class_shares(source) if loss.couples_outputs and isinstance(source, Blocks) else None
+    return Prepared(source, summary, loss, source.names, shares)

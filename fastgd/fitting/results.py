@@ -11,11 +11,10 @@ from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
 from ..losses import BUILT_IN, Loss
-from ..ops.batch import predict
-from ..ops.passes import pass_predict
+from ..ops.batch import predict, predict_source
 from .stored import State, Stored
 
-TABLE_ROWS, NAME_WIDTH = 10, 30
+TABLE_ROWS, TABLE_COLUMNS, NAME_WIDTH = 10, 5, 30
 
 
 def _label(name: object) -> str:
@@ -30,9 +29,10 @@ class Fit(Stored):
     Attributes
     ----------
     theta, coef : float64 arrays
-        `coef` is `theta` without its intercept.
-    intercept : float
+        `coef` is `theta` without its intercept. With k outputs, each has a row.
+    intercept : float, or array of shape (k,)
     cost : float
+        Summed over several targets.
     cost_history : array
         J at the start, and after each of the `n_iter` iterations.
     n_iter : int
@@ -96,10 +96,12 @@ class Fit(Stored):
 
     @property
     def coef(self) -> Array:
-        return self.theta[int(self._has_intercept) :]
+        return self.theta[..., int(self._has_intercept) :]
 
     @property
-    def intercept(self) -> float:
+    def intercept(self) -> Any:
+        if self.theta.ndim == 2:
+            return self.theta[:, 0] if self._has_intercept else np.zeros(len(self.theta))
         return float(self.theta[0]) if self._has_intercept else 0.0
 
     @property
@@ -116,12 +118,12 @@ class Fit(Stored):
         return self.status == "converged"
 
     def _check_width(self, shape: tuple[int, ...]) -> None:
-        if (shape[1:] or (1,)) != self.coef.shape:
-            raise ValueError(f"X must have shape (m, {len(self.coef)}); got {shape}")
+        if (shape[1:] or (1,)) != self.coef.shape[-1:]:
+            raise ValueError(f"X must have shape (m, {self.coef.shape[-1]}); got {shape}")
 
     def predict(self, X: Any, *, offset: Any = None) -> Any:
         """h for each row, or for a 1-D X as one row. Columns and a Series' labels are matched by name."""
-        n = len(self.theta) - self._has_intercept
+        n = self.theta.shape[-1] - self._has_intercept
         if offset is None and self._has_offset:
             raise ValueError(
                 "this model was fitted with an offset, so it needs one to predict; offset=0 will do"
@@ -144,18 +146,19 @@ class Fit(Stored):
         check_indexes(X=X, offset=offset)
         rows = as_rows(X, names=self.feature_names, flat=n == 1)
         self._check_width(rows.X.shape)
-        return pass_predict(rows, self.theta, None, offset)
+        return predict_source(rows, self.theta.T, None, offset)
 
     def predict_mean(self, X: Any, *, offset: Any = None) -> Any:
         """The mean of y: eʰ for Poisson, Gamma and Tweedie loss, the probability for logistic, and else h."""
-        loss: Any = BUILT_IN.get(self._loss_name)
-        return getattr(loss, "inverse_link", Loss.inverse_link)(self.predict(X, offset=offset))
+        link = getattr(BUILT_IN.get(self._loss_name), "inverse_link", Loss.inverse_link)
+        h = self.predict(X, offset=offset)
+        return h.map_blocks(link, dtype=h.dtype) if is_dask(h) else link(h)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
-        """The probability of y = 1."""
+        """The probability of y = 1, or for softmax that of each class."""
         if not getattr(BUILT_IN.get(self._loss_name), "gives_probability", False):
             raise ValueError(
-                f'predict_proba needs a fit with loss="logistic"; this one has {self._loss_name} loss'
+                f'predict_proba needs a fit with loss="logistic" or "softmax"; got {self._loss_name} loss'
             )
         return self.predict_mean(X, offset=offset)
 
@@ -176,14 +179,13 @@ class Fit(Stored):
         return ax
 
     def __repr__(self) -> str:
-        n = len(self.coef)
+        table = np.atleast_2d(self.theta)
+        n, k = table.shape[1] - self._has_intercept, len(table)
         shown = min(n, TABLE_ROWS)
         names = self.feature_names[:shown] if self.feature_names else [f"x[{j}]" for j in range(shown)]
-        rows = [("intercept", self.intercept)] * self._has_intercept + list(
-            zip(map(_label, names), self.coef, strict=False)
-        )
-        width = max(len(name) for name, _ in rows)
-        cells = [f"{value: .6g}" for _, value in rows]
+        labels = ["intercept"] * self._has_intercept + list(map(_label, names))
+        width, columns = max(map(len, labels)), table[:TABLE_COLUMNS, : len(labels)]
+        cells = ["".join(f"{value:< 14.6g}" for value in values).rstrip() for values in columns.T]
         if self.stderr is not None:
             longest = max(map(len, cells))
             cells = [
@@ -191,8 +193,8 @@ class Fit(Stored):
             ]
         lines = [
             f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost "
-            f"{self.cost:.6g}",
-            *(f"  {name:<{width}}  {cell}" for (name, _), cell in zip(rows, cells, strict=True)),
+            f"{self.cost:.6g}" + f", {k} outputs" * (k > 1),
+            *(f"  {name:<{width}}  {cell}" for name, cell in zip(labels, cells, strict=True)),
         ]
         return "\n".join(lines + [f"  ... and {n - shown:,} more"] * (n > shown))
 

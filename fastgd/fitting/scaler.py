@@ -33,8 +33,9 @@ def check_range(summary: Summary, names: Names) -> None:
     beyond = (size > LIMIT) | ((spread < 1 / LIMIT) & (spread > 0))
     if beyond.any():
         j = int(beyond.argmax())
+        y = "y" if summary.n_targets == 1 else f"y column {j - summary.n_features}"
         raise ValueError(
-            f"{'y' if j == summary.n_features else column_label(names, j)} runs from {summary.low[j]:g} to "
+            f"{y if j >= summary.n_features else column_label(names, j)} runs from {summary.low[j]:g} to "
             f"{summary.high[j]:g}. Values must be under {LIMIT:g} in size, and spread over more than "
             f"{1 / LIMIT:g}; change its units"
         )

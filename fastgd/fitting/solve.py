@@ -11,8 +11,7 @@ import numpy as np
 from ..arguments.arrays import floats
 from ..arguments.optimizers import as_rule
 from ..compiler import Array
-from ..data.rows import Rows
-from ..data.source import Source, check_finite, column_label
+from ..data.source import Blocks, Source, check_finite, column_label
 from ..errors import DivergenceError
 from ..penalty import Penalty
 from ..solvers.auto import auto
@@ -21,12 +20,16 @@ from ..solvers.descent import Descent
 from ..solvers.outliers import despite_outliers
 from ..solvers.problem import Iterate, Problem
 from ..solvers.sgd import automatic_sgd, scheduled_sgd
+from ..solvers.softmax.problem import SoftmaxProblem
+from ..solvers.targets import each_target, in_step, run_ahead
 from .covariance import check_data, covariance
 from .options import Batch, Settings
 from .prepare import Prepared
 from .progress import ProgressBar
 from .results import Fit
 from .scaler import shift_and_scale
+
+MAX_IN_STEP = 1 << 23  # moments, over all the targets that are solved at once
 
 
 def solve(
@@ -43,21 +46,29 @@ def solve(
     prepared = _narrowed_for_proof(prepared, penalty)
     # The summed form is Σw times the mean form with penalties Σw times smaller.
     factor = prepared.summary.weight if isinstance(solver, Batch) and solver.reduction == "sum" else 1.0
-    problem = Problem(prepared.source, prepared.summary, prepared.loss, penalty.divided(factor), intercept)
+    problem = as_problem(prepared, penalty.divided(factor), intercept)
     start = None if theta0 is None else _given_theta(problem, theta0)
     if settings.callback is not None:
         settings = settings._replace(callback=np.errstate(**np.geterr())(settings.callback))
     with np.errstate(all="ignore"):  # overflow is looked for where it matters
-        iterates = despite_outliers(problem, functools.partial(_iterates, settings, factor), start)
-        theta, history, status = _drive(iterates, settings, factor)
+        latest: list[Iterate] = []  # of each target, if there are several
+        theta, history, status = _drive(
+            _all_iterates(settings, factor, problem, start, latest), settings, factor
+        )
         failed = status in ("max_iter", "stalled") and settings.tol and settings.max_iter
-        warning = _advice(problem, settings, status) if failed else None
+        warning = _advice(problem, settings, status, latest) if failed else None
     if not settings.max_iter and start is not None and not penalty.positive:
-        theta = start[int(not intercept) :]  # to the bit, which centring and back would not keep
+        theta = start[int(not intercept) :].T  # to the bit, which centring and back would not keep
     label = "auto" if solver is None else solver._label
     loss = prepared.loss.loss_name
     model = Fit(
-        theta, np.array(history), status, prepared.names, has_intercept=intercept, loss=loss, solver=label
+        theta.copy(),
+        np.array(history),
+        status,
+        prepared.names,
+        has_intercept=intercept,
+        loss=loss,
+        solver=label,
     )
     model._has_offset = getattr(prepared.source, "has_offset", False)
     if settings.covariance:
@@ -69,28 +80,49 @@ def solve(
     return model, warning
 
 
+def as_problem(prepared: Prepared, penalty: Penalty, intercept: bool) -> Problem:
+    fields = prepared.source, prepared.summary, prepared.loss, penalty, intercept
+    return Problem(*fields) if prepared.shares is None else SoftmaxProblem(*fields, shares=prepared.shares)
+
+
 def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:
     """With a kink and no penalty, only Newton's step gives a dual point, and it needs the moments."""
     source, n = prepared.source, prepared.summary.n_features
     needed = prepared.loss.has_kink and prepared.summary.wide and not penalty.has_cost
-    if not (needed and isinstance(source, Rows) and n <= Source.max_narrow):
+    if not (needed and isinstance(source, Blocks) and n <= Source.max_narrow):
         return prepared
-    source = source.changed(max_narrow=n)
+    source = source.viewed(lambda rows: rows.changed(max_narrow=n))
     return prepared._replace(source=source, summary=source.summarise(n))
 
 
 def _given_theta(problem: Problem, theta0: Any) -> Array:
     given, length = floats("theta0", theta0), problem.n + problem.intercept
-    if given.shape not in ((), (length,)):
+    outputs = problem.shape[1:] if problem.summary.n_targets == 1 else (problem.summary.n_targets,)
+    if given.shape not in ((), (*outputs, length)):
         layout = "the intercept and then a value" if problem.intercept else "as intercept=False, a value"
         raise ValueError(
-            f"theta0 must be one number, or have shape ({length},): {layout} for each feature; "
+            f"theta0 must be one number, or have shape {(*outputs, length)}: {layout} for each feature; "
             f"got shape {given.shape}"
         )
-    theta = np.zeros(problem.n + 1)
-    theta[-length:] = given
-    check_finite("theta0", theta[-length:], place="position")
+    theta = np.zeros((problem.n + 1, *outputs))
+    theta[-length:] = given.T
+    check_finite("theta0", theta[-length:].T.ravel(), place="position")
     return theta
+
+
+def _all_iterates(
+    settings: Settings, factor: float, problem: Problem, theta0: Array | None, latest: list[Iterate]
+) -> Iterator[Iterate]:
+    solve_one, k = functools.partial(_iterates, settings, factor), problem.summary.n_targets
+    if k == 1:
+        return despite_outliers(problem, solve_one, theta0)
+    solvers = (
+        despite_outliers(one, solve_one, None if theta0 is None else theta0[:, c])
+        for c, one in enumerate(each_target(problem))
+    )
+    if settings.callback is None and k * problem.summary.scatter.size > MAX_IN_STEP:
+        solvers = (run_ahead(solver, settings.max_iter) for solver in solvers)
+    return in_step(solvers, latest)
 
 
 def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array | None) -> Iterator[Iterate]:
@@ -99,7 +131,7 @@ def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array
         return auto(problem, start, settings.tol)
     descent = Descent(problem, *shift_and_scale(problem.summary, settings.scaling), settings.tol, factor)
     if start is None:
-        start = problem.constant if solver.lr is None else np.zeros(problem.n + 1)
+        start = problem.constant if solver.lr is None else np.zeros(problem.shape)
     if isinstance(solver, Batch):
         return batch(
             descent,
@@ -117,7 +149,7 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
     try:
         with contextlib.closing(ProgressBar(settings.progress, settings.max_iter)) as bar:
             for iteration, (theta, cost, status, _) in enumerate(iterates):
-                theta = theta[int(not settings.intercept) :]
+                theta = theta[int(not settings.intercept) :].T
                 history.append(factor * cost)
                 if not iteration and not math.isfinite(cost):
                     raise ValueError(
@@ -137,7 +169,12 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
     return theta, history, status or "max_iter"
 
 
-def _advice(problem: Problem, settings: Settings, status: str) -> str:
+def _advice(problem: Problem, settings: Settings, status: str, latest: list[Iterate]) -> str:
+    if latest:
+        columns = [c for c, iterate in enumerate(latest) if iterate.status != "converged"]
+        return f"for the columns {columns[:10]} of y, " + _advice(
+            next(each_target(problem)), settings, status, []
+        )
     if status == "stalled" and problem.source is None:
         return (
             "the features are collinear, or too nearly so for Moments, which cannot go back to the rows. "

@@ -22,6 +22,16 @@ def first_outside(loss: Loss, y: Input) -> int:
     return -1
 
 
+@small_kernel
+def first_row_outside(loss: Loss, y: Input) -> int:
+    """`first_outside`, for y with a column for each output."""
+    for i in range(len(y)):
+        for c in range(y.shape[1]):
+            if loss.y_excess(np.float64(y[i, c])) > 0:
+                return i
+    return -1
+
+
 @kernel
 def _fill_curvatures(loss: Loss, h: Input, y: Input, out: Buffer) -> None:
     zero = simd.zeros(out)

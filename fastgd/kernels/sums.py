@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import Buffer, Input, inline, jitable, simd, small_kernel, twin
+from ..compiler.inlining import either
 from ..losses import Loss
 
 # Σw, Σw·loss, then the gradient with the intercept's component first.
@@ -19,7 +20,7 @@ Tally = tuple[Any, Any, Any]  # those three sums, lane by lane
 class Targets(NamedTuple):
     """What comes with each row of X."""
 
-    y: Input
+    y: Input  # with a column for each output, if there are many and they are not classes
     weights: Input  # empty for all ones
     offset: Input  # added to h; empty for none
 
@@ -35,11 +36,28 @@ def _take(values: Input, rows: Input, out: Buffer) -> None:
         out[k] = values[rows[k]]
 
 
+@small_kernel
+def _take_rows(values: Input, rows: Input, out: Buffer) -> None:
+    for k in range(len(out)):
+        for c in range(out.shape[1]):
+            out[k, c] = values[rows[k], c]
+
+
 @jitable
-def _taken(values: Input, rows: Input) -> Buffer:
+def _taken_values(values: Input, rows: Input) -> Buffer:
     out = np.empty(len(rows) if len(values) else 0, values.dtype)
     _take(values, rows, out)
     return out
+
+
+@jitable
+def _taken_rows(values: Input, rows: Input) -> Buffer:
+    out = np.empty((len(rows), values.shape[1]), values.dtype)
+    _take_rows(values, rows, out)
+    return out
+
+
+_taken = either("values", lambda values: values.ndim == 2, _taken_rows, _taken_values)
 
 
 @jitable
@@ -67,7 +85,7 @@ def _value_and_slope(loss: Any, h: Any, y: Any) -> Any:
 
 
 @inline
-def _weighted(weight: Any, value: Any, slope: Any, h: Any, y: Any) -> tuple[Any, Any]:
+def weighted(weight: Any, value: Any, slope: Any, h: Any, y: Any) -> tuple[Any, Any]:
     """A row of weight 0 passes on a NaN or inf that it holds, but makes none by overflowing."""
     absent = (h * 0.0 + y * 0.0) + weight
     return simd.where_positive(weight, weight * value, absent), simd.where_positive(
@@ -78,7 +96,7 @@ def _weighted(weight: Any, value: Any, slope: Any, h: Any, y: Any) -> tuple[Any,
 @inline
 def weighted_loss(loss: Loss, h: float, y: float, weight: float) -> tuple[float, float]:
     value, slope = value_and_slope(loss, h, y)
-    return _weighted(weight, value, slope, h, y)
+    return weighted(weight, value, slope, h, y)
 
 
 @inline
@@ -109,7 +127,7 @@ def slopes_at(loss: Loss, h: Any, targets: Targets, i: int, ahead: int, tally: T
     if len(weights):
         simd.prefetch(weights, i + ahead)
         weight = simd.load(weights, i, h, left)
-        value, slope = _weighted(weight, value, slope, h, target)
+        value, slope = weighted(weight, value, slope, h, target)
         weight_sum += weight
     if left < simd.lanes(h):
         value, slope = simd.keep_first(value, left), simd.keep_first(slope, left)

@@ -24,3 +24,9 @@ def rows_per_task(m: int, work: int, min_rows: int) -> int:
 def dense_work(X: Input) -> int:
     """How many numbers a pass reads."""
     return X.shape[0] * (X.shape[1] + 1)
+
+
+@inline
+def min_task_rows(theta: Input) -> int:
+    """With many outputs, a task's copy of the model and its gradient must cost little beside its rows."""
+    return MIN_TASK_ROWS if theta.ndim == 1 else max(2048, len(theta) // 2)

@@ -9,6 +9,7 @@ from .logistic import Logistic
 from .poisson import Poisson
 from .gamma import Gamma
 from .hinge import Hinge
+from .softmax import Softmax
 from .huber import Huber
 from .quantile import Quantile
 from .tweedie import Tweedie
@@ -24,6 +25,7 @@ __all__ = [
     "Loss",
     "Poisson",
     "Quantile",
+    "Softmax",
     "Tweedie",
     "custom_loss",
 ]

@@ -42,6 +42,7 @@ class Loss(Formula):
     max_curvature: ClassVar[float | None] = None  # None if there is no bound, or none is known
     is_quadratic: ClassVar[bool] = False  # it is ½(h − y)², so moments hold all that J depends on
     of_residual: ClassVar[bool] = False  # it depends on h − y alone, so an offset can be taken off y
+    couples_outputs: ClassVar[bool] = False  # it takes a row's k outputs at once, and y is a class
     has_kink: ClassVar[bool] = False  # and `kink` describes it
     never_negative: ClassVar[bool] = False  # so J is a bound on J − J*
     has_flat_regions: ClassVar[bool] = True  # with a slope and no curvature, where Newton needs damping

@@ -13,7 +13,7 @@ EPS = sys.float_info.epsilon
 @built_in(
     "logistic",
     y_rule="y must be from 0 to 1 for logistic loss (for two other labels pass y == label, and for more "
-    "classes use fastgd.sklearn.GDClassifier)",
+    'classes use loss="softmax" or fastgd.sklearn.GDClassifier)',
     max_curvature=0.25,
     has_flat_regions=False,
     gives_probability=True,

@@ -41,12 +41,12 @@ def holds_csr(source: Any) -> bool:
 
 
 @jitable
-def _dense_block(X: Any, start: int, stop: int) -> Any:
+def dense_block(X: Any, start: int, stop: int) -> Any:
     return X[start:stop]
 
 
 @jitable
-def _sparse_block(X: CSR, start: int, stop: int) -> CSR:
+def sparse_block(X: CSR, start: int, stop: int) -> CSR:
     return CSR(X.data, X.indices, X.indptr[start : stop + 1], X.n_features)
 
 
@@ -55,9 +55,9 @@ def _pass_sums(source: Any, **others: Any) -> Any:
     add_to: Any
     work: Any
     if holds_csr(source):
-        add_to, block, work = sparse.add_sums, _sparse_block, sparse.work_of
+        add_to, block, work = sparse.add_sums, sparse_block, sparse.work_of
     else:
-        add_to, block, work = add_sums, _dense_block, dense_work
+        add_to, block, work = add_sums, dense_block, dense_work
 
     def task_by_task(source: Any, theta: Any, loss: Any, gradient: bool) -> Any:
         X, targets, m, n, dtype = source
@@ -169,7 +169,9 @@ def failed(lr: float, normalized: bool, source: Source | None, *named: Any) -> N
     for name, values in zip(named[::2], named[1::2], strict=True):
         if values is not None:
             check_finite(
-                name, np.atleast_1d(values[0] if isinstance(values, tuple) else values), place="position"
+                name,
+                np.ravel(np.transpose(values[0] if isinstance(values, tuple) else values)),
+                place="position",
             )
     cure = "Use a smaller lr, or scale the features"
     if normalized and lr >= 2:

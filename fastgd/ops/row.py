@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_theta, may_overlap, row, updatable
+from ..arguments.arrays import check_theta, may_overlap
 from ..arguments.numbers import checked_eps, non_negative, number
 from ..arguments.optimizers import as_rule, checked_state
+from ..arguments.outputs import by_outputs, outputs_of, theta_for_row, updatable_theta
 from ..arguments.sparse import ALL_ROWS, fast_row, is_type_of, one_row
-from ..arguments.targets import check_y, checked_loss
-from ..compiler import Array, jitable, public_kernel, twin
+from ..arguments.targets import checked_loss, row_target
+from ..compiler import Array, jitable, public_kernel
+from ..compiler.inlining import either
 from ..errors import refuse
 from ..kernels.commit import copy_of
 from ..kernels.dense.row import optimise_one, predict_one, step_one
@@ -20,23 +22,12 @@ from ..kernels.sparse.rows import CSR
 from ..kernels.steps import RowStep, is_lazy
 from ..kernels.workspace import checkout, commit, count_update, slots_in, updates_in
 from ..losses import Loss
+from . import outputs
 from .passes import failed
 
 
-def _dense_or_sparse(dense: Any, sparse: Any) -> Any:
-    """A function that is one of these two, by the kind of row that it gets first."""
-
-    def either(x: Any, *others: Any) -> Any:
-        return (sparse if isinstance(x, SparseRow) else dense)(x, *others)
-
-    def of_dense(x: Any, others: Any) -> Any:
-        return dense(x, *others)
-
-    def of_sparse(x: Any, others: Any) -> Any:
-        return sparse(x, *others)
-
-    twin(either)(lambda x, others: of_sparse if is_type_of(x, SparseRow) else of_dense)
-    return either
+def _is_sparse(x: Any) -> bool:
+    return isinstance(x, SparseRow) or is_type_of(x, SparseRow)
 
 
 @jitable
@@ -94,38 +85,47 @@ def _step_sparse(
     return h if not math.isnan(h) and commit(work, theta, state, places, 1) else math.nan
 
 
-_predict, _step = (
-    _dense_or_sparse(_predict_dense, _predict_sparse),
-    _dense_or_sparse(_step_dense, _step_sparse),
-)
+@jitable
+def _is_nan(h: float) -> bool:
+    return math.isnan(h)
+
+
+@jitable
+def _holds_nan(h: Array) -> bool:
+    return math.isnan(h[0])
+
+
+_predict = by_outputs(either("x", _is_sparse, _predict_sparse, _predict_dense), outputs.predict_row)
+_step = by_outputs(either("x", _is_sparse, _step_sparse, _step_dense), outputs.step_row)
+_gave_nan = either("h", lambda h: getattr(h, "ndim", 0) > 0, _holds_nan, _is_nan)
 
 
 @public_kernel(copied=True, sparse=fast_row)
-def predict_row(x: Any, theta: Any) -> float:
+def predict_row(x: Any, theta: Any) -> Any:
     """The model's value h for one row.
 
     Parameters
     ----------
     x : array of shape (n,), SparseRow, or SciPy matrix of one row
     theta : array of shape (n + 1,) or (n,)
-        With n + 1 values, the first is the intercept.
+        With n + 1 values, the first is the intercept. A 2-D `theta` has such a row for each of k outputs.
 
     Returns
     -------
-    float
+    float, or array of shape (k,)
 
     Examples
     --------
     >>> fastgd.predict_row([1.0, 2.0], [10.0, 3.0, 1.0])
     15.0
     """
-    return _predict(one_row(x), row("theta", theta))
+    return _predict(one_row(x), theta_for_row(theta))
 
 
-@public_kernel(failed=math.isnan, copied=True, sparse=fast_row)
+@public_kernel(failed=_gave_nan, copied=True, sparse=fast_row)
 def sgd_step(
     x: Any,
-    y: float,
+    y: Any,
     theta: Array,
     lr: float,
     *,
@@ -138,14 +138,15 @@ def sgd_step(
     optimizer: Any = None,
     state: Array | None = None,
     offset: float = 0.0,
-) -> float:
+) -> Any:
     """One stochastic step on the row `x`, in place, or on an error not at all.
 
     Parameters
     ----------
     x : array of shape (n,), SparseRow, or SciPy matrix of one row
     y : float
-    theta : writable float array of shape (n + 1,) or (n,)
+        For k outputs, an array of k values, or a class number with `loss="softmax"`.
+    theta : writable float array, shaped as in `predict_row`
     lr : float
         The learning rate.
     loss : str or loss object
@@ -168,7 +169,7 @@ def sgd_step(
 
     Returns
     -------
-    float
+    float, or array of shape (k,)
         h before the step.
 
     Examples
@@ -177,12 +178,11 @@ def sgd_step(
     >>> fastgd.sgd_step([2.0], 4.0, theta, 0.1), theta
     (0.0, array([0.4, 0.8]))
     """
-    values, formula, rule = updatable("theta", theta), checked_loss(loss), as_rule(optimizer)
+    values, formula, rule = updatable_theta(theta), checked_loss(loss), as_rule(optimizer)
     step_size, lasso, ridge = non_negative("lr", lr), non_negative("l1", l1), non_negative("l2", l2)
-    features, target, share = one_row(x), number("y", y), number("weight", weight)
+    features, target, share = one_row(x), row_target(y, formula, outputs_of(values)), number("weight", weight)
     if -math.inf < share < 0:
         refuse("weight must be at least 0", "{}", share)
-    check_y(formula, target, True)
     memory = checked_state(rule, state, values, step_size, lasso)
     if normalized and len(memory):
         refuse("normalized is for plain steps; an optimizer sets its own scale", "{}", rule)
@@ -196,8 +196,8 @@ def sgd_step(
         number("offset", offset),
     )
     h = _step(features, target, values, memory, formula, step, rule)
-    if math.isnan(h):
-        return failed(
+    if _gave_nan(h):
+        failed(
             step_size,
             normalized,
             None,

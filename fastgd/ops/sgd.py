@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_theta, checked_out, updatable
+from ..arguments.arrays import check_theta, checked_out
 from ..arguments.numbers import checked_batch_size, non_negative, option, whole
 from ..arguments.optimizers import as_rule, checked_lrs, checked_state
+from ..arguments.outputs import by_outputs, outputs_of, updatable_theta
 from ..arguments.random import check_generator, check_row_count, checked_order, uniform
 from ..arguments.sources import as_source
 from ..arguments.sparse import fast_matrix
@@ -18,6 +19,7 @@ from ..kernels.sampling import CYCLIC, order_from
 from ..kernels.steps import Step, no_values
 from ..kernels.workspace import checkout, commit, updates_in
 from ..losses import Loss
+from . import outputs
 from .few_rows import can_narrow, check_visited, only_used_columns, sparse_matrix
 from .passes import SMALL, failed, pass_epoch, sequential
 
@@ -75,7 +77,7 @@ def sgd_epoch(
     X : array, table, CSR or SciPy matrix of shape (m, n)
     y, loss, l2, sample_weight, offset
         As in `cost`.
-    theta : writable float array of shape (n + 1,) or (n,)
+    theta : writable float array, shaped as in `cost`
     lr : float or array
         The learning rate, or one for each update.
     batch_size : int
@@ -129,18 +131,38 @@ def sgd_epoch(
 
 
 @jitable
-def _run(
-    rows: Any, sparse: Any, order: Array, model: tuple[Array, Array], loss: Loss, step: Step, rule: Any
-) -> tuple[float, Array, Array]:
-    """Returns the sum of the losses, a copy of `theta` and the state after the epoch, and its places."""
-    theta, state = model
+def _run_one(
+    rows: Any,
+    sparse: Any,
+    order: Array,
+    theta: Array,
+    state: Array,
+    loss: Loss,
+    step: Step,
+    rule: Any,
+    out: Any,
+) -> float:
+    """Returns the sum of the losses, or NaN and changes nothing."""
+    result = no_values() if out is None else checked_out(out, len(order), np.float64)
+    h = no_values() if out is None else np.empty(len(order))
+    recorded = Step(step.lr, step.batch_size, step.l1, step.l2, step.lrs, h, step.done, None)
     if sparse is not None and can_narrow(sparse, order, step.l1, step.l2, rule):
         part, places = only_used_columns(rows, order, len(theta) - rows.n_features)
         work = checkout(theta, state, places)
-        return pass_epoch(part, order_from(len(order), CYCLIC, 0.0), work, loss, step, rule), work, places
-    places = np.empty(0, np.int64)
-    work = checkout(theta, state, places)
-    return pass_epoch(rows, order, work, loss, step, rule), work, places
+        total = pass_epoch(part, order_from(len(order), CYCLIC, 0.0), work, loss, recorded, rule)
+    else:
+        places = np.empty(0, np.int64)
+        work = checkout(theta, state, places)
+        total = pass_epoch(rows, order, work, loss, recorded, rule)
+    if not (
+        math.isfinite(total) and commit(work, theta, state, places, (len(order) - 1) // step.batch_size + 1)
+    ):
+        return math.nan
+    assign(result, h)
+    return total
+
+
+_run = by_outputs(_run_one, outputs.run_epoch)
 
 
 @jitable
@@ -164,9 +186,9 @@ def _epoch(
     out: Array | None,
     offset: Any,
 ) -> float:
-    formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable("theta", theta)
+    formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable_theta(theta)
     size, lasso, ridge = checked_batch_size(batch_size), non_negative("l1", l1), non_negative("l2", l2)
-    rows = sequential(as_source(X, (y, sample_weight, offset), formula, True, False))
+    rows = sequential(as_source(X, (y, sample_weight, offset), formula, True, outputs_of(values), False))
     check_theta(values, rows.n_features)
     check_row_count(rows.n_rows)
     visits = order_from(rows.n_rows, sampling, draw) if order is None else checked_order(order, rows.n_rows)
@@ -174,11 +196,8 @@ def _epoch(
     updates = (len(visits) - 1) // size + 1
     least_lr, lrs = checked_lrs(lr, updates)
     memory = checked_state(rule, state, values, least_lr, lasso)
-    result = no_values() if out is None else checked_out(out, len(visits), np.float64)
-    h = no_values() if out is None else np.empty(len(visits))
-    step = Step(least_lr, size, lasso, ridge, lrs, h, updates_in(memory), None)
-    total, work, places = _run(rows, sparse_matrix(rows), visits, (values, memory), formula, step, rule)
-    if not (math.isfinite(total) and commit(work, values, memory, places, updates)):
+    step = Step(least_lr, size, lasso, ridge, lrs, no_values(), updates_in(memory), None)
+    total = _run(rows, sparse_matrix(rows), visits, values, memory, formula, step, rule, out)
+    if math.isnan(total):
         return failed(least_lr, False, rows, "theta", values, "state", memory)
-    assign(result, h)
     return total / len(visits)

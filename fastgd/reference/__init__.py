@@ -54,6 +54,12 @@ def _column(values: Any, m: int) -> _Array:
     return np.ones(m) if values is None else np.asarray(values, dtype=np.float64).reshape(m)
 
 
+def _targets(y: Any, m: int, theta: Any, loss: Any) -> _Array:
+    """With a column for each row of a 2-D `theta`, unless they are classes."""
+    many = np.ndim(theta) == 2 and loss != "softmax"
+    return np.asarray(y, dtype=np.float64).reshape(m, -1) if many else _column(y, m)
+
+
 def _result(values: _Array, X: Any, theta: Any, out: _Array | None = None) -> _Array:
     if out is not None:
         out[:] = values
@@ -63,7 +69,7 @@ def _result(values: _Array, X: Any, theta: Any, out: _Array | None = None) -> _A
 
 
 def _hypothesis(X: Any, theta: Any, offset: Any) -> _Array:
-    theta = np.asarray(theta, dtype=np.float64)
+    theta = np.asarray(theta, dtype=np.float64).T
     h = theta[0] + X @ theta[1:] if len(theta) > X.shape[1] else X @ theta
     return h if offset is None else h + np.ravel(offset)
 
@@ -71,21 +77,22 @@ def _hypothesis(X: Any, theta: Any, offset: Any) -> _Array:
 def _objective(
     X: Any, targets: tuple[Any, ...], theta: Any, divisor: float, loss: Any, l2: float
 ) -> tuple[float, _Array]:
-    theta = np.asarray(theta, dtype=np.float64)
+    theta = np.asarray(theta, dtype=np.float64).T
     (y, w, offset), coef = targets, theta[-X.shape[1] :]
-    values, slopes = value_and_slope(loss, _hypothesis(X, theta, offset), y)
-    J, slope = w @ values / divisor, X.T @ (w * slopes) / divisor
+    values, slopes = value_and_slope(loss, _hypothesis(X, theta.T, offset), y)
+    J, slope = np.sum(w @ values) / divisor, X.T @ (w * slopes.T).T / divisor
     if l2:
-        J, slope = J + l2 / 2 * coef @ coef, slope + l2 * coef
-    return float(J), np.append(w @ slopes / divisor, slope)[-len(theta) :]
+        J, slope = J + l2 / 2 * np.sum(coef**2), slope + l2 * coef
+    return float(J), np.concatenate([[w @ slopes / divisor], slope])[-len(theta) :].T
 
 
 def predict(X: Any, theta: Any, *, out: _Array | None = None, offset: Any = None) -> _Array:
     return _result(_hypothesis(_matrix(X), theta, offset), X, theta, out)
 
 
-def predict_row(x: Any, theta: Any) -> float:
-    return float(_hypothesis(_row(x), theta, None)[0])
+def predict_row(x: Any, theta: Any) -> Any:
+    h = _hypothesis(_row(x), theta, None)[0]
+    return h if h.ndim else float(h)
 
 
 def cost_and_gradient(
@@ -103,7 +110,7 @@ def cost_and_gradient(
     A = _matrix(X)
     w = _column(sample_weight, A.shape[0])
     divisor = {"mean": w.sum(), "sum": 1.0}[reduction]
-    J, slope = _objective(A, (_column(y, len(w)), w, offset), theta, divisor, loss, l2)
+    J, slope = _objective(A, (_targets(y, len(w), theta, loss), w, offset), theta, divisor, loss, l2)
     return J, _result(slope, X, theta, out)
 
 
@@ -122,7 +129,7 @@ def cost(
     J, _ = cost_and_gradient(
         X, y, theta, reduction=reduction, loss=loss, l2=l2, sample_weight=sample_weight, offset=offset
     )
-    return J + l1 * float(np.abs(theta[-_matrix(X).shape[1] :]).sum()) if l1 else J
+    return J + l1 * float(np.abs(theta)[..., -_matrix(X).shape[1] :].sum()) if l1 else J
 
 
 def gradient(
@@ -170,7 +177,7 @@ def batch_step(
 
 def sgd_step(
     x: Any,
-    y: float,
+    y: Any,
     theta: _Array,
     lr: float,
     *,
@@ -183,12 +190,12 @@ def sgd_step(
     optimizer: Any = None,
     state: _Array | None = None,
     offset: float = 0.0,
-) -> float:
+) -> Any:
     row, h = _row(x), predict_row(x, theta) + offset
     if normalized:
-        x0 = len(theta) - row.shape[1]
+        x0 = theta.shape[-1] - row.shape[1]
         lr = lr / (eps + x0**2 + np.sum(row**2))
-    g = _objective(row, (_column(y, 1), _column(weight, 1), offset), theta, 1.0, loss, l2)[1]
+    g = _objective(row, (_targets(y, 1, theta, loss), _column(weight, 1), offset), theta, 1.0, loss, l2)[1]
     update(theta, g, lr, row.shape[1], l1, optimizer, state)
     return h
 
@@ -221,7 +228,7 @@ def sgd_epoch(
 ) -> float:
     X = _matrix(X)
     m = X.shape[0]
-    y, w = _column(y, m), _column(sample_weight, m)
+    y, w = _targets(y, m, theta, loss), _column(sample_weight, m)
     order = draw_order(m, sampling=sampling, rng=rng) if order is None else np.asarray(order)
     total = 0.0
     starts = range(0, len(order), batch_size)

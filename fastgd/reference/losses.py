@@ -46,12 +46,18 @@ def _hinge(h: _Array, y: _Array) -> tuple[_Array, _Array]:
     return np.maximum(0, 1 - sign * h), -sign * (sign * h < 1)
 
 
+def _softmax(h: _Array, y: _Array) -> tuple[_Array, _Array]:
+    log_p, is_label = h - np.logaddexp.reduce(h, axis=1, keepdims=True), y[:, None] == np.arange(h.shape[1])
+    return np.where(is_label, -log_p, 0), np.exp(log_p) - is_label
+
+
 _BUILT_IN: dict[str, Any] = {
     "squared": _squared,
     "logistic": _logistic,
     "poisson": _poisson,
     "gamma": _gamma,
     "hinge": _hinge,
+    "softmax": _softmax,
     "Huber": _huber,
     "Tweedie": _tweedie,
     "Quantile": _quantile,
@@ -64,5 +70,6 @@ def value_and_slope(loss: Any, h: _Array, y: _Array) -> tuple[_Array, _Array]:
         return _BUILT_IN[loss](h, y)
     if type(loss).__module__ == "fastgd":
         return _BUILT_IN[type(loss).__name__](h, y, *loss)
-    values, slopes = np.array([loss.value_and_slope(*pair) for pair in zip(h, y, strict=True)], np.float64).T
+    pairs = [loss.value_and_slope(*pair) for pair in zip(h.flat, y.flat, strict=True)]
+    values, slopes = np.array(pairs, np.float64).T.reshape(2, *h.shape)
     return values, slopes

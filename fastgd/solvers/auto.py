@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import cast
 
 from ..compiler import Array
 from .kinks import with_kink
@@ -9,9 +10,16 @@ from .least_squares import least_squares
 from .newton import newton, warm_up
 from .problem import Iterate, Problem
 from .saturation import Route
+from .softmax.route import softmax
 from .wide import wide
 
 PATIENCE = 12  # iterations in which neither the cost nor the residual improves
+
+
+def _route(problem: Problem) -> Route:
+    if problem.loss.couples_outputs:
+        return cast(Route, softmax)
+    return with_kink if problem.loss.has_kink else wide if problem.summary.wide else newton
 
 
 def auto(problem: Problem, start: Array | None, tol: float, polish: bool = True) -> Iterator[Iterate]:
@@ -24,7 +32,7 @@ def auto(problem: Problem, start: Array | None, tol: float, polish: bool = True)
     yield Iterate(problem.to_raw(x), point.cost)
     if point.cost - problem.baseline > problem.cost_size:  # a poor start can lie where no curvature is left
         point = problem.measure(problem.constant)
-    route: Route = with_kink if problem.loss.has_kink else wide if problem.summary.wide else newton
+    route = _route(problem)
     if route is newton and problem.penalty.smooth:
         point = warm_up(problem, point, 10 * tol * abs(problem.baseline))
     best_cost, best_residual, idle = point.cost, math.inf, 0

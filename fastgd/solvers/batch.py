@@ -10,14 +10,14 @@ from ..kernels.steps import no_values
 from ..kernels.workspace import count_update, new_state, slots_in, updates_in
 from ..optimizers import Optimizer
 from .descent import Descent
-from .problem import Iterate, Point, dot
+from .problem import Iterate, Point, dot, per_feature
 from .search import COST_NOISE, linear_change
 
 GROW, SHRINK = 1.25, 0.5  # a step that is found by backtracking
 
 
 def plain_step(descent: Descent, point: Point, step: float) -> Point:
-    (l1, l2, positive), scaling = descent.problem.penalty, descent.inverse_variance[1:]
+    (l1, l2, positive), scaling = descent.problem.penalty, per_feature(descent.inverse_variance[1:], point.x)
     x = point.x - step * descent.direction(point.slope)
     coef = x[1:]
     if positive:
@@ -45,12 +45,12 @@ def _backtracked(descent: Descent, point: Point, step: float) -> tuple[Point, fl
 
 def _optimised(descent: Descent, point: Point, lr: float, rule: Optimizer, state: Array) -> Point:
     """The optimizer sees the model on the scaled features, with its intercept about their centre."""
-    problem, root = descent.problem, np.sqrt(descent.inverse_variance)
-    slope, z = point.slope.copy(), np.divide(point.x, root, np.zeros(len(root)), where=root > 0)
-    slope[1:] += slope[0] * descent.lever + problem.penalty.l2 * point.x[1:]
+    problem, root = descent.problem, per_feature(np.sqrt(descent.inverse_variance), point.x)
+    slope, z = point.slope.copy(), np.divide(point.x, root, np.zeros(problem.shape), where=root > 0)
+    slope[1:] += slope[0] * per_feature(descent.lever, z) + problem.penalty.l2 * point.x[1:]
     z[0] -= dot(descent.lever, point.x[1:])
-    g, moment = descent.factor * root * slope, (lr, updates_in(state) + 1)
-    if not optimise(rule, z, slots_in(state, len(z)), g[1:], (g[0], 1.0, 0.0), moment):
+    g, moment = (descent.factor * root * slope).ravel(), (lr, updates_in(state) + 1)
+    if not optimise(rule, z.reshape(-1), slots_in(state, z.size), g[1:], (g[0], 1.0, 0.0), moment):
         return point._replace(cost=np.inf)
     count_update(state)
     x = z * root
@@ -65,7 +65,7 @@ def batch(
     point = first = descent.evaluate(x)
     yield Iterate(problem.to_raw(x), first.cost)
     step = 1 / descent.steepness if lr is None else lr * factor
-    state = no_values() if rule is None else new_state(rule, len(x))
+    state = no_values() if rule is None else new_state(rule, x.size)
     while True:
         before = point.cost
         if rule is not None:

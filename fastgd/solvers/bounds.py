@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ..compiler import Array
-from .problem import EPS, Point, Problem, dot
+from .problem import EPS, Point, Problem, dot, per_feature
 
 
-def _plane_bound(problem: Problem, point: Point, height: float, slope: Array) -> float:
+def plane_bound(problem: Problem, point: Point, height: float, slope: Array) -> float:
     """A lower bound on J*, from a plane `height + slope @ coef` that lies under the data cost.
 
     With l2, the penalised plane has its minimum in closed form. With l1, the largest share of the
@@ -17,7 +17,7 @@ def _plane_bound(problem: Problem, point: Point, height: float, slope: Array) ->
     least 0. If the loss can be negative, an estimate stands in for that 0.
     """
     l1, l2, positive = problem.penalty
-    pull, bound = (-slope if positive else np.abs(slope)) * problem.free[1:], -math.inf
+    pull, bound = (-slope if positive else np.abs(slope)) * per_feature(problem.free[1:], slope), -math.inf
     if l1:
         share = l1 / max(float(pull.max()), l1)
         least = 0.0 if problem.loss.never_negative else point.cost - 10 * problem.cost_size
@@ -40,7 +40,7 @@ def dual_gap(problem: Problem, point: Point, wanted: float, evaluate: Callable[[
     coef, level = point.x[1:], float(point.slope[0]) * problem.intercept
 
     def gap(height: float, slope: Array) -> float:
-        return min(trivial, point.cost - _plane_bound(problem, point, height - dot(slope, coef), slope))
+        return min(trivial, point.cost - plane_bound(problem, point, height - dot(slope, coef), slope))
 
     alone = gap(point.data_cost, point.slope[1:])
     if not level:

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..compiler import Array
 from ..errors import DivergenceError
+from ..kernels.sums import GRADIENT, WEIGHT
 from .auto import auto
-from .problem import Point, Problem, dot
+from .problem import Point, Problem, dot, per_feature
 from .quadratic import Quadratic
 
 DIVERGED = 100  # times the larger of the first cost and J₀
@@ -33,8 +34,8 @@ class Descent:
     def direction(self, slope: Array) -> Array:
         """What a unit step takes from (the intercept about `centre`, coef)."""
         direction = slope.copy()
-        direction[1:] += slope[0] * self.lever
-        return direction * self.inverse_variance
+        direction[1:] += slope[0] * per_feature(self.lever, slope)
+        return direction * per_feature(self.inverse_variance, slope)
 
     @cached_property
     def steepness(self) -> float:
@@ -62,7 +63,8 @@ class Descent:
         """AᵀWA·x / Σw, for A = [1, X − shift]."""
         problem, summary = self.problem, self.problem.summary
         if summary.wide:
-            return problem.from_sums(x, problem.data.sums_about_zero(x, problem.padded_shift)).slope
+            sums = problem.data.sums_about_zero(x, problem.padded_shift)
+            return sums[GRADIENT:] / sums[WEIGHT]
         mean = summary.mean_about(problem.shift)
         level = x[0] + mean @ x[1:]
         return np.append(level, summary.covariance[:-1, :-1] @ x[1:] + level * mean)

@@ -1,6 +1,7 @@
 """The Hessian of J: Newton's step, and the gap that it predicts."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -45,7 +46,7 @@ class Hessian:
         self.singular = self.rank < problem.free[1:].sum()
         self.sensitivity = float(np.square(self._basis).sum())  # about the condition number
 
-    @property
+    @cached_property
     def hides_directions(self) -> bool:
         """Whether it lacks a direction in which the columns are not dependent.
 
@@ -69,6 +70,13 @@ class Hessian:
         cross = (products[: problem.n] + problem.penalty.l2 * raw)[self._free] * self._unit[:, None]
         return cross, products[problem.n :] + problem.penalty.l2 * raw.T @ raw
 
+    @property
+    def root(self) -> Array:
+        """R with R·Rᵀ = H⁻¹, for the coefficients once the intercept is eliminated."""
+        root = np.zeros((self._problem.n, self.rank))
+        root[self._free] = self._basis * self._unit[:, None]
+        return root
+
     def _reduced(self, slope: Array) -> Array:
         return (slope[1:] - slope[0] * self._mean)[self._free] * self._unit
 
@@ -90,8 +98,8 @@ class Hessian:
         """H⁻¹ with the intercept at a centre, that centre, and which of the raw `theta` are determined."""
         problem, free = self._problem, 1 + self._free
         inverse, determined = np.zeros((problem.n + 1,) * 2), np.zeros(problem.n + 1, bool)
-        root = self._basis * self._unit[:, None]
-        inverse[np.ix_(free, free)], inverse[0, 0] = root @ root.T, problem.intercept / self._weight
+        root = self.root
+        inverse[1:, 1:], inverse[0, 0] = root @ root.T, problem.intercept / self._weight
         centre = self._moments.mean[:-1] * problem.intercept
         # A combination is determined if it lies in the range of H.
         wanted = np.column_stack([centre[self._free] * self._unit, np.eye(len(free))])
@@ -137,3 +145,11 @@ class Hessian:
             reach = np.linalg.norm(point.x[1:][self._free] / self._unit) + np.sqrt(abs(point.cost))
             gap += 4 * np.linalg.norm(reduced) * reach
         return float(gap)
+
+
+def of_moments(problem: Problem) -> Hessian:
+    """That of squared loss. Several targets share it."""
+    owner = problem.same_features or problem
+    if "hessian" not in vars(owner):
+        vars(owner)["hessian"] = Hessian(owner, owner.summary)
+    return vars(owner)["hessian"]

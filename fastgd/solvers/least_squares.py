@@ -7,7 +7,7 @@ import numpy as np
 from ..compiler import Array
 from ..data.rows import doubled
 from .bounds import dual_gap
-from .hessian import Hessian
+from .hessian import Hessian, of_moments
 from .problem import EPS, Iterate, Point, Problem
 from .quadratic import Quadratic
 
@@ -17,7 +17,7 @@ SENSITIVE = 1e5  # beyond this condition number, moments leave fewer than 11 dig
 def least_squares(problem: Problem, start: Array, tol: float, polish: bool) -> Iterator[Iterate]:
     quadratic, source = Quadratic(problem), problem.source
     yield Iterate(problem.to_raw(start), quadratic.expand(start).cost)
-    hessian, point = Hessian(problem, problem.summary), quadratic.expand(problem.constant)
+    hessian, point = of_moments(problem), quadratic.expand(problem.constant)
     for _ in range(1 if problem.penalty.smooth else 10):
         point = quadratic.expand(point.x + hessian.step(point))
         if (gap := hessian.gap(point)) <= EPS * problem.baseline:

@@ -120,12 +120,12 @@ def warm_up(problem: Problem, point: Point, enough: float) -> Point:
     return point
 
 
-def _stretch(problem: Problem, before: Point, point: Point) -> Point:
+def stretch(problem: Problem, before: Point, point: Point) -> Point:
     """Doubles a step that fell short, as Newton's do in an exponential tail."""
     step = point.x - before.x
     if dot(problem.steepest(point), step) < 0.3 * dot(problem.steepest(before), step):
-        for stretch in (2, 4, 8):
-            trial = problem.measure(before.x + stretch * step)
+        for factor in (2, 4, 8):
+            trial = problem.measure(before.x + factor * step)
             if not dot(problem.steepest(trial), step) < 0:
                 break
             point = trial
@@ -159,7 +159,7 @@ def newton(
         if point is before:
             point, t = line_search(problem, point, hessian.step(point)) or (point, 0.0)
             if loss.can_saturate and t == 1 and problem.penalty.smooth:
-                point = _stretch(problem, before, point)
+                point = stretch(problem, before, point)
         yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), predicted)
         if not (t or damping or loss.has_flat_regions):
             damping = FIRST_DAMPING  # far from the minimum, curvature can underflow

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler import Array
-from .problem import Problem
+from .problem import Problem, per_feature
 from .sgd import SNAPSHOTS, Epochs
 
 OVERSHOOT = 10  # times the step that is safe for every row
@@ -30,7 +30,7 @@ def _overshoot(epochs: Epochs, lr: float, cost: float) -> str | None:
         return None
     if lr <= OVERSHOOT * (safe := epochs.safe_step()):
         return None
-    if cost <= 2 * abs(problem.measure(np.zeros(problem.n + 1), False).cost):
+    if cost <= 2 * abs(problem.measure(np.zeros(problem.shape), False).cost):
         return None
     return (
         f"the model's cost on this chunk is {cost:.3g}, where a constant gets {problem.baseline:.3g}: "
@@ -58,8 +58,10 @@ def online_pass(
         # What was learnt on a feature that barely moved is mostly noise, magnified by its tiny
         # scale. When it starts to move, its coefficient shrinks as the scale grows.
         growth = np.sqrt(descent.inverse_variance[1:]) * old_scale
-        coef = theta[1:] * np.where((growth > 0) & (growth < 0.5), 2 * growth, 1)
-        return problem.from_raw(np.append(theta[0] + old_mean @ (theta[1:] - coef) * problem.intercept, coef))
+        kept = theta.copy()
+        kept[1:] *= per_feature(np.where((growth > 0) & (growth < 0.5), 2 * growth, 1), theta)
+        kept[0] += old_mean @ (theta[1:] - kept[1:]) * problem.intercept
+        return problem.from_raw(kept)
 
     x = resumed(state.iterate)
     if lr is not None:

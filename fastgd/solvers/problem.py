@@ -2,12 +2,13 @@
 
 Solvers work on x = (b, coef), where h = b + (X − shift) @ coef. The coefficients are in the
 caller's units, but no digits go to a column's offset. Without an intercept, b and the shift stay 0.
+For softmax, x has such a column for each class.
 """
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,9 +54,17 @@ def pad(values: Array) -> Array:
     return result
 
 
-def dot(a: Array, b: Array) -> float:
+def dot(a: Array, b: Array) -> Any:
+    """Of two arrays of one shape, or of a vector with each class's column."""
+    if b.ndim == 2:
+        return np.einsum("i,ik", a, b) if a.ndim == 1 else float(np.einsum("ik,ik", a, b))
     # BLAS would thread a long one, then spin on the cores that the next pass needs.
     return float(a.dot(b) if len(a) < 4096 else np.einsum("i,i", a, b))
+
+
+def per_feature(values: Array, x: Array) -> Array:
+    """`values`, shaped to broadcast against x."""
+    return values if x.ndim == 1 else values[:, None]
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,12 @@ class Problem:
     loss: Loss
     penalty: Penalty
     intercept: bool
+    same_features: "Problem | None" = None  # another target's, whose work on X this one shares
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of x."""
+        return (self.n + 1,)
 
     @property
     def n(self) -> int:
@@ -87,6 +102,8 @@ class Problem:
 
     @cached_property
     def spikes(self) -> Spikes | None:
+        if self.same_features:
+            return self.same_features.spikes
         return find_spikes(self.source, self.summary) if isinstance(self.source, Blocks) else None
 
     @cached_property
@@ -128,9 +145,11 @@ class Problem:
 
     def from_raw(self, theta: Array) -> Array:
         """The nearest x that is allowed. A constant column's share goes to the intercept."""
-        x = np.append(theta[0], np.maximum(theta[1:], 0) if self.penalty.positive else theta[1:])
+        x = theta.copy()
+        if self.penalty.positive:
+            np.maximum(x[1:], 0, out=x[1:])
         x[0] += dot(self.shift, x[1:])
-        return np.where(self.free, x, 0.0)
+        return np.where(per_feature(self.free, x), x, 0.0)
 
     def point(self, x: Array, data_cost: float, slope: Array) -> Point:
         l1, l2, _ = self.penalty
@@ -148,7 +167,7 @@ class Problem:
 
     def smooth_slope(self, point: Point) -> Array:
         """The gradient of J without its L1 term."""
-        slope = point.slope * self.free
+        slope = point.slope * per_feature(self.free, point.x)
         slope[1:] += self.penalty.l2 * point.x[1:]
         return slope
 
@@ -168,7 +187,7 @@ class Problem:
         """`move`, but with `l1` or `positive`, a coefficient stays on its side of 0."""
         if self.penalty.smooth:
             return move
-        return np.append(move[0], np.where(x[1:] * (x[1:] + move[1:]) > 0, move[1:], -x[1:]))
+        return np.concatenate([move[:1], np.where(x[1:] * (x[1:] + move[1:]) > 0, move[1:], -x[1:])])
 
     @property
     def _sees_offset(self) -> bool:
@@ -206,7 +225,7 @@ class Problem:
         return loss.constant_from_terms(*sums) if np.isfinite(sums).all() and sums[-1] else None
 
     @cached_property
-    def _constant_model(self) -> tuple[float, float]:
+    def _constant_model(self) -> tuple[Any, float]:
         """The best constant, or 0 without an intercept, and its cost."""
         mean, variance = float(self.summary.mean[-1]), float(self.summary.variance[-1])
         if not self._sees_offset and (known := self.loss.best_constant(mean, variance, self.intercept)):
@@ -217,7 +236,9 @@ class Problem:
 
     @property
     def constant(self) -> Array:
-        return np.append(self._constant_model[0], np.zeros(self.n))
+        x = np.zeros(self.shape)
+        x[0] = self._constant_model[0]
+        return x
 
     @property
     def baseline(self) -> float:
@@ -264,10 +285,12 @@ class Problem:
 
     def rounding(self, x: Array) -> float:
         """How much cost may come of computing it, and of storing x as float64 for the raw X."""
-        blur, mean = EPS * dot(np.abs(self.to_raw(x)), self.raw_sizes), float(self.summary.mean[-1])
-        size = abs(self.baseline)
+        sizes, constant = np.abs(self.to_raw(x)), self._constant_model[0]
+        if x.ndim == 2:
+            sizes, constant = sizes.max(axis=1), np.abs(constant).max()
+        blur, mean, size = EPS * dot(sizes, self.raw_sizes), float(self.summary.mean[-1]), abs(self.baseline)
         # Huge coefficients are no excuse: beyond the rounding of y, little is forgiven.
-        most = max(1e-6 * size, self.curvature * (8 * EPS * self._constant_model[0]) ** 2)
+        most = max(1e-6 * size, self.curvature * (8 * EPS * constant) ** 2)
         return min(2 * self.curvature * blur * blur, most) + 8 * EPS * max(size, self.loss.term_size(mean))
 
     def unit_of_tol(self, point: Point) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..compiler import Array
-from .problem import Point, Problem, dot
+from .problem import Point, Problem, dot, per_feature
 
 MEMORY = 12
 COST_NOISE = 1e-12  # relative
@@ -81,7 +81,7 @@ def lbfgs(problem: Problem, point: Point, solve: Callable[[Array], Array]) -> It
         else:
             # No coefficient changes its sign within a step, and those held at 0 take no part.
             orthant = np.where(x == 0, -np.sign(slope), np.sign(x))
-            moving = (orthant != 0) & problem.free
+            moving = (orthant != 0) & per_feature(problem.free, x)
             moving[0], orthant[0] = problem.intercept, 0
             step = _two_loop(slope, [(move * moving, change * moving) for move, change in pairs], solve)
         if found := line_search(problem, point, step, orthant):

@@ -1,17 +1,21 @@
 """Stochastic gradient descent, an epoch an iteration. With plain steps, the penalties take a proximal one."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..compiler import Array
 from ..data.rows import Rows
 from ..data.source import in_sequence
+from ..kernels import workspace
+from ..kernels.outputs import workspace as outputs_workspace
 from ..kernels.sampling import CYCLIC, order_from
 from ..kernels.steps import Scaling, Step, no_values
-from ..kernels.workspace import EVERY_PLACE, checkout, commit, new_state, updates_in
+from ..kernels.workspace import EVERY_PLACE, new_state, updates_in
 from ..optimizers import Optimizer
 from .batch import plain_step
 from .descent import Descent
@@ -38,8 +42,9 @@ class Epochs:
         rule: Optimizer | None,
     ) -> None:
         self.descent, self._batch_size, self._sampling, self._rng = descent, batch_size, sampling, rng
-        self.rule, length = rule, descent.problem.n + descent.problem.intercept
-        self.state = no_values() if rule is None else new_state(rule, length)  # on the scaled features
+        self.rule, shape = rule, descent.problem.shape
+        self.length = (descent.problem.n + descent.problem.intercept) * math.prod(shape[1:])
+        self.state = no_values() if rule is None else new_state(rule, self.length)  # on the scaled features
         self._shift = pad(descent.centre)
         self._mean_weight = descent.problem.summary.weight / descent.problem.summary.n_rows
 
@@ -54,15 +59,16 @@ class Epochs:
     def run(self, x: Array, lr: float, snapshots: int = 1) -> tuple[Array, Array]:
         """The last iterate, and the average of about `snapshots` of them."""
         problem, lever, step = self.descent.problem, self.descent.lever, self._step(lr)
-        last, total, visits = x.copy(), np.zeros(len(x)), 0
+        last, total, visits = x.copy(), np.zeros(x.shape), 0
         last[0] -= dot(lever, x[1:])
         theta = last[int(not problem.intercept) :]
-        work, done = checkout(theta, self.state, EVERY_PLACE), updates_in(self.state)
+        space: Any = workspace if x.ndim == 1 else outputs_workspace
+        work, done = space.checkout(theta, self.state, EVERY_PLACE), updates_in(self.state)
         for rows, order in self._segments(snapshots):
             rows.epoch(order, work, problem.loss, step._replace(done=done), self.rule)
             total[len(x) - len(theta) :] += len(order) * work[:, 0]
             visits, done = visits + len(order), done - (-len(order) // self._batch_size)
-        if not commit(work, theta, self.state, EVERY_PLACE, done - updates_in(self.state)):
+        if not space.commit(work, theta, self.state, EVERY_PLACE, done - updates_in(self.state)):
             theta[:] = np.nan
         total /= visits
         for result in (last, total):
@@ -75,7 +81,8 @@ class Epochs:
         if self.rule is None:
             lr, l1, inverse_variance = lr / unit, l1 * unit, inverse_variance * l2_decay
         scaling = Scaling(pad(inverse_variance), pad(l2_decay), self._shift, unit)
-        return Step(lr, self._batch_size, l1, l2, no_values(), no_values(), 0, scaling)
+        no_out = np.empty((0, *self.descent.problem.shape[1:]))
+        return Step(lr, self._batch_size, l1, l2, no_values(), no_out, 0, scaling)
 
     def _segments(self, snapshots: int) -> Iterator[tuple[Rows, Array]]:
         """The epoch's visits, in pieces after each of which a snapshot is taken."""
@@ -137,17 +144,24 @@ def automatic_sgd(epochs: Epochs, x: Array) -> Iterator[Iterate]:
 def _best_mixture(problem: Problem, base: Point, points: Iterable[Point]) -> Array:
     """The move from `base`, among the points' affine combinations, that their slopes say is best."""
     slope = problem.smooth_slope(base)
-    moves = np.array([point.x - base.x for point in points])
-    if not problem.loss.is_quadratic and problem.summary.n_rows * problem.n <= FEW_NUMBERS:
+    moves = np.array([(point.x - base.x).ravel() for point in points])
+    if (
+        base.x.ndim == 1
+        and not problem.loss.is_quadratic
+        and problem.summary.n_rows * problem.n <= FEW_NUMBERS
+    ):
         hessian = _measured_hessian(problem, base.x, moves)
     else:  # free, and exact for squared loss
-        hessian = np.einsum("ik,jk", moves, [problem.smooth_slope(point) - slope for point in points])
+        hessian = np.einsum(
+            "ik,jk", moves, [(problem.smooth_slope(point) - slope).ravel() for point in points]
+        )
     unit = np.where(hessian.diagonal() > 0, hessian.diagonal() ** -0.5, 0.0)
     values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T) * unit * unit[:, None])
     # A quadratic would have no negative curvature, so the lowest value shows how far to trust the rest.
     trusted = values > max(1e-10, -values[0])
     basis = vectors[:, trusted] * unit[:, None] / np.sqrt(values[trusted])
-    return -np.einsum("i,ik", basis @ (np.einsum("ik,k", moves, problem.steepest(base)) @ basis), moves)
+    shares = basis @ (np.einsum("ik,k", moves, problem.steepest(base).ravel()) @ basis)
+    return -np.einsum("i,ik", shares, moves).reshape(base.x.shape)
 
 
 def _measured_hessian(problem: Problem, x: Array, moves: Array) -> Array:

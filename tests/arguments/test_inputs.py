@@ -83,7 +83,7 @@ SHARED_FAULTS = [
     ({"y": X}, ValueError, r"y must have shape.*\(3, 2\)"),
     ({"y": Y * 2, "loss": "logistic"}, ValueError, "y must be from 0 to 1.*2.0 in row 0"),
     ({"theta": np.zeros(4)}, ValueError, "theta must.*4 values for 2 features"),
-    ({"theta": np.zeros((3, 1))}, ValueError, "theta must be 1-D"),
+    ({"theta": np.zeros((3, 1, 1))}, ValueError, "theta must be 1-D"),
     ({"sample_weight": np.ones(2)}, ValueError, "sample_weight must have one value"),
     ({"sample_weight": np.empty(0)}, ValueError, "sample_weight must have one value"),
     ({"sample_weight": _with(Y, 1, -1)}, ValueError, "sample_weight.*-1.0 in row 1"),

@@ -30,7 +30,8 @@ EXAMPLES = {
 }
 every_loss = pytest.mark.parametrize("name", EXAMPLES)
 KINKED = "Quantile", "hinge"  # tests/solvers/test_kinks.py has their proofs
-built_in = pytest.mark.parametrize("name", BUILT_IN)
+OF_ONE_OUTPUT = [name for name, loss in BUILT_IN.items() if not loss.couples_outputs]
+built_in = pytest.mark.parametrize("name", OF_ONE_OUTPUT)
 
 
 def grid(name, h):
@@ -39,7 +40,7 @@ def grid(name, h):
 
 
 def test_every_built_in_loss_has_a_case():
-    assert set(BUILT_IN) <= set(EXAMPLES)
+    assert set(OF_ONE_OUTPUT) <= set(EXAMPLES)
 
 
 @every_loss
@@ -78,7 +79,7 @@ def test_a_target_that_is_not_finite_stops_an_update(name, bad):
         fastgd.batch_step(np.ones((3, 1)), np.array([1, bad, 1]), np.zeros(2), 0.1, loss=EXAMPLES[name][0])
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name not in KINKED])
+@pytest.mark.parametrize("name", [name for name in OF_ONE_OUTPUT if name not in KINKED])
 def test_dual_gaps_bound_the_fenchel_young_gap(name):
     _, loss, h, y = grid(name, np.linspace(-3, 3, 7) + 0.1)
     (value, slope), curvature = values_and_slopes(loss, h, y), curvatures(loss, h, y)

@@ -21,7 +21,7 @@ def gap_and_allowance(case, model, tol):
     real = type(case)(**vars(case) | {"X": X}).rows(case.shares > 0)
     with np.errstate(all="ignore"):
         gap, baseline = real.cost(model.intercept, model.coef) - case.lowest_cost(model), real.baseline()
-        blur = 1e-15 * (abs(model.intercept) + np.abs(X) @ np.abs(model.coef)).max()  # of h, in float64
+        blur = 1e-15 * (abs(model.intercept) + np.abs(X) @ np.abs(model.coef.T)).max()  # of h, in float64
     return gap, (tol + case.slack + 1e-14) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (
         baseline < 1e-14
     )

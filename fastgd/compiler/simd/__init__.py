@@ -13,6 +13,7 @@ from .arithmetic import (
     product_error,
     register,
     rounded_to,
+    tile_height,
     where_positive,
     zeros,
 )
@@ -28,11 +29,23 @@ from .memory import (
     take,
     take_columns,
 )
-from .tiles import combine, highest, lowest, pack, row_sums, tile_of, total, transpose, unpack
+from .tiles import (
+    add_outer_product,
+    combine,
+    highest,
+    lowest,
+    pack,
+    row_sums,
+    tile_of,
+    total,
+    transpose,
+    unpack,
+)
 from .vector import LINE
 
 __all__ = [
     "LINE",
+    "add_outer_product",
     "add_to",
     "capped",
     "combine",
@@ -58,6 +71,7 @@ __all__ = [
     "store",
     "take",
     "take_columns",
+    "tile_height",
     "tile_of",
     "total",
     "transpose",

@@ -46,11 +46,21 @@ def zeros(_: Any, like: Any) -> Any:
     return _zeros(like, LINE)
 
 
+def _has_avx512() -> bool:
+    return "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[-1]
+
+
 @intrinsic
 def register(_: Any, like: Any) -> Any:
     """`zeros` for a loop with many running sums: so narrow that 16 such vectors stay in registers."""
-    *_, features = cpu_target.target_context.codegen().magic_tuple()
-    return _zeros(like, LINE if "+avx512f" in features else LINE // 2)
+    return _zeros(like, LINE if _has_avx512() else LINE // 2)
+
+
+@intrinsic
+def tile_height(_: Any) -> Any:
+    """How many rows of two `register`s a matrix product can keep as running sums."""
+    height = 8 if _has_avx512() else 6
+    return types.literal(height)(), lambda *_: I64(height)
 
 
 @intrinsic

@@ -36,13 +36,14 @@ def _item_size(context: Any, array: Any) -> Any:
 def _addresses(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[list[Any], Any]:
     """Byte addresses of `array[index]`, and the stride of the last axis.
 
-    The index is j, or (row, j), or (tuple of rows, j).
+    The index is j, or (row, j), or (tuple of rows, j). For a matrix, one number is the start of that row.
     """
     array = context.make_array(kinds[0])(context, builder, values[0])
     strides = cgutils.unpack_tuple(builder, array.strides)
     if kinds[0].layout == "C":
         strides[-1] = _item_size(context, kinds[0])
-    index, index_kinds = items(builder, kinds[1], values[1]), kinds[1] if kinds[0].ndim == 2 else [kinds[1]]
+    paired = isinstance(kinds[1], types.BaseTuple)
+    index, index_kinds = items(builder, kinds[1], values[1]), kinds[1] if paired else [kinds[1]]
 
     def advance(address: Any, steps: Any, stride: Any) -> Any:
         return builder.gep(address, [builder.mul(steps, stride)])
@@ -52,7 +53,7 @@ def _addresses(context: Any, builder: Any, kinds: Any, values: Any) -> tuple[lis
         for kind, value in zip(index_kinds, index, strict=True)
         for number in items(builder, kind, value)
     ]
-    start = advance(builder.bitcast(array.data, cgutils.voidptr_t), column, strides[-1])
+    start = advance(builder.bitcast(array.data, cgutils.voidptr_t), column, strides[-1 if paired else 0])
     if not rows:
         return [start], strides[-1]
     start = advance(start, rows[0], strides[0])

@@ -49,6 +49,21 @@ def combine(_: Any, tile: Any, factors: Any) -> Any:
     return tile[0](tile, factors), generate
 
 
+@intrinsic
+def add_outer_product(_: Any, sums: Any, factors: Any, tile: Any) -> Any:
+    """Adds factors[r]·tile[c] to `sums[r * len(tile) + c]`. One factor at a time needs a register."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        totals, vectors = iter(items(builder, sums, args[0])), items(builder, tile, args[2])
+        spread = (
+            as_vector(context, builder, factors[0], f, tile[0]) for f in items(builder, factors, args[1])
+        )
+        added = [llvm("fmuladd")(builder, f, vector, next(totals)) for f in spread for vector in vectors]
+        return context.make_tuple(builder, sums, added)
+
+    return sums(sums, factors, tile), generate
+
+
 def _fold(builder: Any, vectors: list[Any], emit: Callable[..., Any]) -> Any:
     """Reduces each of 2ᵏ vectors to one lane of the result. Pairs share their shuffles."""
     groups, width = 1, vectors[0].type.count

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import Buffer, Input, inline, kernel, simd
+from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ..buffers import scratch
-from ..sums import Targets
 from . import products
 
 BLOCK = 256  # rows
@@ -22,7 +21,7 @@ PANEL = 62  # features at a time, where only each one's own moments are wanted
 
 
 @inline
-def to_columns(X: Input, y: Input, columns: Buffer) -> None:
+def to_columns(X: Input, columns: Buffer) -> None:
     """Copies a block. What lies past its end, in the last vector of a column, is finite."""
     m, n = X.shape
     zero = simd.zeros(columns)
@@ -39,9 +38,6 @@ def to_columns(X: Input, y: Input, columns: Buffer) -> None:
                 simd.prefetch(X, (simd.span(i + 64, side), j))
                 tile = simd.load(X, (simd.capped(simd.span(i, side), m - 1), j), like, n - j)
                 simd.store(columns, (simd.span(j, side), i), simd.transpose(tile))
-    for i in range(0, m, 8):
-        simd.prefetch(y, i + BLOCK)
-        simd.store(columns, (n, i), simd.load(y, i, zero, m - i))
 
 
 @inline
@@ -81,34 +77,36 @@ def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
 
 
 @kernel
-def add_gram(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
+def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
     """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
-    (m, n), (y, weights, _) = X.shape, targets
-    columns = scratch(n + 8, STRIDE, np.float64)
+    m, n = len(X), X.shape[1] + y.shape[1] - 1  # the last column of y
+    columns = scratch(n + 10, STRIDE, np.float64)
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
-        to_columns(X[start:stop], y[start:stop], columns)
+        to_columns(X[start:stop], columns)
+        to_columns(y[start:stop], columns[X.shape[1] :])
         _centre(columns, n + 1, stop - start, weights[start:stop], origin, extremes)
         for a in range(0, n + 2, SIDE):
             for b in range(0, min(a + SIDE, n + 2), 3):
-                simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
+                if not (X.shape[1] <= b <= a - 3 and a + SIDE <= n + 1):  # between two targets
+                    simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
     for a in range(n + 2):
         for b in range(a):
             gram[a, b] = gram[b, a]
 
 
 @kernel
-def add_spreads(X: Input, targets: Targets, origin: Buffer, extremes: Buffer, out: Buffer) -> None:
-    """Adds each of the columns [X, y]'s sum and sum of squares to its row of `out`."""
-    (m, n), (y, weights, _) = X.shape, targets
+def add_spreads(X: Input, weights: Input, origin: Buffer, extremes: Output, out: Buffer) -> None:
+    """Adds each column's sum and sum of squares to its row of `out`."""
+    m, n = X.shape
     columns = scratch(PANEL + 8, STRIDE, np.float64)
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
-        for first in range(0, max(n, 1), PANEL):
+        for first in range(0, n, PANEL):
             panel = X[start:stop, first : first + PANEL]
-            count = panel.shape[1] + (first + PANEL >= n)  # y goes with the last panel
-            to_columns(panel, y[start:stop], columns)
+            count = panel.shape[1]
+            to_columns(panel, columns)
             _centre(columns, count, stop - start, weights[start:stop], origin[first:], extremes[:, first:])
             for j in range(count):
                 sums = (zero, zero)

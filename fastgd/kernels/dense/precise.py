@@ -37,9 +37,9 @@ def add_precise_sums(X: Input, targets: Targets, theta: Buffer, shift: Buffer, p
     zero = simd.zeros(columns)
     for start in range(0, m, BLOCK):
         count = min(BLOCK, m - start)
-        to_columns(X[start : start + count], y[start : start + count], columns)
+        to_columns(X[start : start + count], columns)
         for i in range(0, count, 8):
-            high, low = _two_sum(zero + theta[0], -simd.load(columns, (n, i), zero))
+            high, low = _two_sum(zero + theta[0], -simd.load(y, start + i, zero, count - i))
             for j in range(n):
                 high, low = _add_product(high, low, simd.load(columns, (j, i), zero), zero + theta[1 + j])
             residual, low = _two_sum(high, low)

@@ -85,6 +85,8 @@ def test_refusals(to_device):
         (lambda: fastgd.cost(X, X, theta), ValueError, "one value for each of the 3 rows"),
         (lambda: fastgd.cost(X, y, theta, sample_weight=wrong), ValueError, "sample_weight must be"),
         (lambda: fastgd.cost(X, wrong, theta, loss="logistic"), ValueError, "from 0 to 1"),
+        (lambda: fastgd.fit(X, X), TypeError, "many outputs"),
+        (lambda: fastgd.fit(X, y, loss="softmax"), TypeError, "many outputs"),
         (lambda: fastgd.predict(X, theta), TypeError, "X is on a CUDA device"),
         (lambda: fastgd.sgd_epoch(X, y, theta, 0.1), TypeError, "no GPU path"),
         (lambda: fastgd.fit(X, y, solver="sgd"), TypeError, "no GPU path"),
