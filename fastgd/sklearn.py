@@ -24,8 +24,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from . import errors
 from .arguments import tables
 from .arguments.arrays import check_unmasked
-from .arguments.codes import choose, flag
 from .arguments.labels import check_indexes, is_pandas
+from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, with_checked_targets
 from .arguments.targets import checked_loss, checked_weights
 from .compiler import Array

@@ -23,7 +23,7 @@ def feed(model, size, X, y, **options):
 
 # Some checks give partial_fit exactly collinear columns, and moments say so.
 @pytest.mark.filterwarnings("ignore:the features are collinear:fastgd.ConvergenceWarning")
-@parametrize_with_checks([GDRegressor(), GDClassifier()])
+@parametrize_with_checks([GDRegressor(), GDClassifier(), GDClassifier(loss="softmax")])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -145,3 +145,44 @@ def test_scikit_learns_filter_catches_the_warning_and_a_failed_refit_changes_not
         with pytest.raises(ValueError, match="NaN"):
             model.fit(pd.DataFrame({"a": y * np.nan}), target)
         np.testing.assert_array_equal(model.predict(X), before)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"b": 3.0}])
+@pytest.mark.parametrize("k", [2, 3])
+def test_softmax_and_class_weights(class_weight, k):
+    X, y = datasets.load_iris(return_X_y=True)
+    X, y = X[:120], np.array(["a", "b", "c"])[y[:120] % k]
+    total = 120 + 2 * (y == "b").sum() * isinstance(class_weight, dict)
+    model = GDClassifier(loss="softmax", l2=(4 - k) / total, class_weight=class_weight).fit(X, y)
+    peer = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12, class_weight=class_weight)
+    close(model.predict_proba(X), peer.fit(X, y).predict_proba(X), 1e-5)
+    close(model.coef_, peer.coef_, 1e-4)
+
+
+def test_softmax_learns_from_chunks_that_lack_classes(rng):
+    X = rng.normal(size=(6000, 3)) * [1, 10, 100] + 50
+    y = ((X - 50) / [1, 10, 100] + rng.gumbel(size=X.shape)).argmax(axis=1)
+    model = GDClassifier(loss="softmax", random_state=0).partial_fit(X[y == 1][:2], [1, 1], classes=[0, 1, 2])
+    theta = np.c_[feed(model, 100, X, y).intercept_, model.coef_]
+    assert fastgd.cost(X, y, theta, loss="softmax") < fastgd.fit(X, y, loss="softmax").cost + 0.005
+    with pytest.raises(ValueError, match="class_weight as a dict"):
+        model.set_params(class_weight="balanced").partial_fit(X, y)
+    with pytest.raises(ValueError, match=r"none in.*2"):
+        model.set_params(class_weight={2: 0}).fit(X, y)
+
+
+def test_one_against_the_rest_surveys_once(monkeypatch):
+    calls, survey = [], fastgd.sklearn.survey
+    monkeypatch.setattr(fastgd.sklearn, "survey", lambda *args: calls.append(1) or survey(*args))
+    GDClassifier().fit(*datasets.load_iris(return_X_y=True))
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"loss": "huber", "random_state": 0}])
+def test_several_targets(rng, options):
+    X, y = regression(rng, 120)
+    Y = np.c_[y, 5 - 2 * y]
+    model, *alone = (feed(GDRegressor(**options).fit(X[:50], t[:50]), 35, X[50:], t[50:]) for t in (Y, *Y.T))
+    close(model.predict(X), np.column_stack([one.predict(X) for one in alone]), 1e-8)
+    with pytest.raises(ValueError, match="earlier rows had 2"):
+        model.partial_fit(X, y)

@@ -289,6 +289,9 @@ class Problem:
         if x.ndim == 2:
             sizes, constant = sizes.max(axis=1), np.abs(constant).max()
         blur, mean, size = EPS * dot(sizes, self.raw_sizes), float(self.summary.mean[-1]), abs(self.baseline)
+        if self.loss.can_saturate and self.curvature * blur * blur > 1e-13 * size and self.spikes is not None:
+            ordinary = np.append(1.0, np.abs(self.spikes.anchor) + self.spikes.scale)
+            blur = EPS * dot(sizes, np.minimum(self.raw_sizes, ordinary))  # a huge row may have no curvature
         # Huge coefficients are no excuse: beyond the rounding of y, little is forgiven.
         most = max(1e-6 * size, self.curvature * (8 * EPS * constant) ** 2)
         return min(2 * self.curvature * blur * blur, most) + 8 * EPS * max(size, self.loss.term_size(mean))

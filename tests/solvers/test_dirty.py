@@ -11,7 +11,7 @@ from fastgd.sklearn import GDClassifier, GDRegressor
 
 from ..helpers import close
 from ..problems import Case
-from .attack import checked_fit
+from .attack import attack, checked_fit
 
 HOLD = {
     "dense": lambda X, y: (X, y),
@@ -134,3 +134,7 @@ def test_many_columns_with_a_repeated_one(rng, dtype):
 def test_heavy_rows_do_not_hide_light_ones(rng):
     X, w = rng.normal(size=(30, 3)), np.r_[1e30, 1e30, np.ones(28)]
     checked_fit(Case(X, np.r_[0, 0, X[2:] @ [1, 2, 3]], w), 1e-10)
+
+
+def test_a_saturated_huge_row_is_no_excuse_for_rounding():
+    attack("huge rows", "wide", 51, "poisson")

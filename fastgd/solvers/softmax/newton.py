@@ -83,8 +83,11 @@ class Model:
 
     @property
     def step(self) -> Array:
-        step = np.zeros(self._problem.shape)
-        step[self._problem.free] = self._by_class(self._step)[..., 0].T
+        """A class with next to no curvature left would leap so far that the others lost their digits."""
+        step, free = np.zeros(self._x.shape), self._problem.free
+        sizes = np.sqrt(self._problem.mean_squares[free, None])
+        reach = 100 * (1 + np.abs(self._x[free] * sizes).max(initial=0)) / sizes
+        step[free] = self._by_class(self._step)[..., 0].T.clip(-reach, reach)
         return step - step.mean(axis=1, keepdims=True)
 
     def _totals(self, function: Callable[[Piece], list[Array]], width: int = 1) -> list[Array]:
