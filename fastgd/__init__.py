@@ -6,16 +6,19 @@ from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
 from .fitting.chunks import Chunks
 from .fitting.fit import fit
+from .fitting.fits import Fits
 from .fitting.many import fit_many
 from .fitting.moments import Moments
 from .fitting.options import SGD, Batch
-from .fitting.results import Fit, Fits
+from .fitting.results import Fit
+from .fitting.rolling import fit_rolling
 from .fitting.scaler import Scaler, fit_scaler
 from .kernels.sparse.row import SparseRow
 from .kernels.sparse.rows import CSR
 from .losses import Huber, Quantile, Tweedie, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
+from .ops.rls import rls_filter, rls_state, rls_step
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
 from .optimizers import FTRL, AdaGrad, Adam, Momentum, custom_optimizer
@@ -48,6 +51,7 @@ __all__ = [
     "draw_order",
     "fit",
     "fit_many",
+    "fit_rolling",
     "fit_scaler",
     "get_num_threads",
     "gradient",
@@ -56,6 +60,9 @@ __all__ = [
     "predict",
     "predict_row",
     "reference",
+    "rls_filter",
+    "rls_state",
+    "rls_step",
     "set_num_threads",
     "sgd_epoch",
     "sgd_step",

@@ -141,3 +141,11 @@ def checked_batch_size(batch_size: Any) -> int:
     if size < 1:
         refuse("batch_size must be at least 1", "{}", size)
     return min(size, 1 << 62)
+
+
+@inline
+def checked_forget(forget: Any) -> float:
+    value = number("forget", forget)
+    if not 0 < value <= 1:
+        refuse("forget must be above 0 and at most 1", "{}", value)
+    return value

@@ -129,6 +129,17 @@ def _checked_dense_row(x: Any) -> Array:
     return features
 
 
+def dense_row(x: Any) -> Array:
+    if is_sparse(x):
+        raise TypeError("x is sparse, and this kernel takes a dense row; use sgd_step, or make x dense")
+    return _checked_dense_row(x)
+
+
+@twin(dense_row)
+def _dense_row(x: Any) -> Any:
+    return _checked_dense_row
+
+
 def one_row(x: Any) -> Any:
     """An array, or a `SparseRow`."""
     if _is_scipy(x) or isinstance(x, CSR):

@@ -4,19 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_shape, floats, in_precision, named_floats, plain_array
+from ..arguments.arrays import check_shape, floats, in_precision, named_floats
+from ..arguments.groups import sorted_groups
 from ..arguments.labels import by_name, check_indexes
 from ..arguments.numbers import flag, non_negative
-from ..arguments.sources import as_rows
+from ..arguments.sources import as_rows, is_dask_frame
 from ..arguments.sparse import is_sparse
 from ..arguments.targets import LARGEST
 from ..compiler import Array
 from ..data.chunks import naming
 from ..data.threads import map_reduce
-from ..kernels.dense.many import Problems, group_rows, solve_many
 from ..kernels.tasks import SERIAL_WORK
+from ..kernels.triangular.many import Problems, solve_many
+from ..kernels.triangular.triangle import Model
 from ..solvers.whitening import FLOOR
-from .results import Fits
+from .chunks import Chunks
+from .fits import Fits
+from .moments import Moments
 
 
 def _stacked(name: str, values: Any, shape: tuple[int, ...]) -> Array:
@@ -28,33 +32,17 @@ def _stacked(name: str, values: Any, shape: tuple[int, ...]) -> Array:
     return array if array.shape == shape else array[..., 0]
 
 
-def _sorted_groups(groups: Any, m: int) -> tuple[Array, Array, Array]:
-    """The labels, the rows in their order, and the edges between the labels' rows."""
-    if not isinstance(groups, np.ndarray | list | tuple):
-        from ..arguments.tables import first_null
-
-        if (row := first_null(groups)) is not None:  # NumPy can take it for another label
-            raise ValueError(f"groups has a missing label in row {row}; fill it in or drop the row")
-    labels = plain_array("groups", groups)
-    if labels.shape not in ((m,), (m, 1)):
-        raise ValueError(
-            f"groups must have one label for each of the {m} rows of X; got shape {labels.shape}"
+def refuse_all_but_dense(name: str, X: Any) -> None:
+    if is_sparse(X):
+        raise TypeError(f"X is sparse, and {name} takes dense data; make it dense, or call fit for each part")
+    if is_dask_frame(X) or isinstance(X, Chunks | Moments):
+        raise TypeError(
+            f"{name} takes rows in memory, and no Dask dataframe, Chunks or Moments; load the rows"
         )
-    labels = labels.reshape(m)
-    if labels.dtype == object:  # hashing Python objects is much faster than sorting them
-        try:
-            names = np.fromiter(sorted(set(labels)), object)
-        except TypeError as error:
-            raise TypeError(
-                f"groups must hold labels that can be sorted, with none missing: {error}"
-            ) from None
-        number = {label: k for k, label in enumerate(names)}
-        codes = np.fromiter(map(number.__getitem__, labels), np.int64, m)
-    else:
-        names, codes = np.unique(labels, return_inverse=True)
-    if (names != names).any():
-        raise ValueError(f"groups has a missing label in row {(labels != labels).argmax()}")
-    return names, *group_rows(codes, len(names))
+
+
+def checked_model(intercept: Any, l2: Any, rounding: Any, n: int) -> Model:
+    return Model(flag("intercept", intercept), non_negative("l2", l2), FLOOR, np.full(n, rounding))
 
 
 def fit_many(
@@ -81,12 +69,10 @@ def fit_many(
     array([[ 2.],
            [-1.]])
     """
-    l2, intercept = non_negative("l2", l2), flag("intercept", intercept)
+    refuse_all_but_dense("fit_many", X)
     X, y, sample_weight, groups = by_name(X, y=y, sample_weight=sample_weight, groups=groups)
-    if is_sparse(X):
-        raise TypeError("X is sparse, and fit_many takes dense data; call fit for each group")
     if groups is None:
-        stack, _, rounding = named_floats("X", X)
+        stack, names, rounding = named_floats("X", X)
         if stack.ndim != 3 or not len(stack):
             raise ValueError(
                 f"X must have shape (k, m, n) with k ≥ 1, or come with groups=; got shape {stack.shape}"
@@ -109,22 +95,23 @@ def fit_many(
     else:
         rows = as_rows(X, (y, sample_weight, None), outputs=None)
         check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, groups=groups)
-        rounding = rows.rounding
+        names, rounding = rows.names, rows.rounding
         check_shape(rows.n_rows, n := rows.n_features)
-        labels, order, edges = _sorted_groups(groups, rows.n_rows)
+        labels, order, edges = sorted_groups("groups", groups, rows.n_rows)
         k, starts, stops = len(labels), edges[:-1], edges[1:]
         stack, targets, weights = (np.broadcast_to(a, (k, *a.shape)) for a in (rows.X, rows.y, rows.weights))
 
-    theta, costs, finite = np.empty((k, n + intercept)), np.empty(k), np.empty(k, bool)
+    model = checked_model(intercept, l2, rounding, n)
+    theta, costs, finite = np.empty((k, n + model.intercept)), np.empty(k), np.empty(k, bool)
     size = max(1, 4 * k * SERIAL_WORK // (int((stops - starts + n).sum()) * (n + 2) ** 2))
-    roundings = np.full(n, rounding)
 
     def solve(task: int) -> None:
         part = slice(task * size, (task + 1) * size)
         problems = Problems(stack[part], targets[part], weights[part], order, starts[part], stops[part])
-        solve_many(problems, l2, (FLOOR, roundings), theta[part], costs[part], finite[part])
+        solve_many(problems, model, theta[part], costs[part], finite[part])
 
     map_reduce(solve, -(-k // size), lambda *_: None)
+    finite &= ~np.isinf(theta[:, 0])
     if not finite.all():
         p = int(finite.argmin())
         if groups is not None:
@@ -134,4 +121,4 @@ def fit_many(
             raise ValueError(
                 "its values are too large or too small to be squared in float64; change their units"
             )
-    return Fits(theta, costs, labels, has_intercept=intercept)
+    return Fits(theta, costs, labels, names, has_intercept=model.intercept)

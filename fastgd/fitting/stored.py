@@ -3,7 +3,7 @@
 | Format | Adds |
 |---|---|
 | 2 | A summary's `rounding` and `n_counted`; a fit's `covariance` and `_has_offset` |
-| | An estimator's `_names`, `optimizer` and its state |
+| | An estimator's `_names`, `optimizer` and its state; `feature_names` of `Fits` |
 """
 
 from typing import Any, ClassVar

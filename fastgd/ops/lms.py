@@ -8,18 +8,37 @@ import numpy as np
 from ..arguments.arrays import result_dtype, updatable, updatable_or_new, vector
 from ..arguments.numbers import checked_eps, non_negative
 from ..arguments.optimizers import checked_lrs
-from ..compiler import Array, public_kernel
+from ..compiler import Array, jitable, public_kernel
 from ..errors import refuse
 from ..kernels.commit import assign, copy_of, fill, storable
 from ..kernels.lms import FilterRule, run_filter
 from .passes import failed
 
 
-def _gave_nan(result: tuple[Array, Array]) -> bool:
+def gave_nan(result: tuple[Array, Array]) -> bool:
     return not len(result[0]) or math.isnan(result[0][0])  # with no samples, nothing shows a fault
 
 
-@public_kernel(failed=_gave_nan)
+@jitable
+def signal_and_history(signal: Array, desired: Array, taps: Array, history: Any) -> tuple[Array, Array]:
+    """All the samples, with the history first, and the array that is to get the next history."""
+    m, n = len(signal), len(taps)
+    if n == 0:
+        refuse("taps is empty; it needs at least one value", "shape {}", taps.shape)
+    if len(desired) != m:
+        refuse("desired must have the length of signal", "{} samples for {}", len(desired), m)
+    past = updatable_or_new("history", n - 1, np.float64, history)
+    if history is None:
+        fill(past, 0.0)
+    if len(past) != n - 1:
+        refuse("history must have len(taps) − 1 samples", "{} samples for {} taps", len(past), n)
+    samples = np.empty(n - 1 + m)
+    assign(samples[: n - 1], past)
+    assign(samples[n - 1 :], signal)
+    return samples, past
+
+
+@public_kernel(failed=gave_nan)
 def lms_filter(
     signal: Any,
     desired: Any,
@@ -57,22 +76,10 @@ def lms_filter(
     ((array([0., 1.]), array([2., 1.])), array([1.5]))
     """
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
-    m, n = len(heard), len(weights)
+    m = len(heard)
     step, lrs = checked_lrs(lr, m)
     leak, floor = non_negative("l2", l2), checked_eps(normalized, eps)
-    if n == 0:
-        refuse("taps is empty; it needs at least one value", "shape {}", weights.shape)
-    if len(wanted) != m:
-        refuse("desired must have the length of signal", "{} samples for {}", len(wanted), m)
-    past = updatable_or_new("history", n - 1, np.float64, history)
-    if history is None:
-        fill(past, 0.0)
-    if len(past) != n - 1:
-        refuse("history must have len(taps) − 1 samples", "{} samples for {} taps", len(past), n)
-
-    samples = np.empty(n - 1 + m)
-    assign(samples[: n - 1], past)
-    assign(samples[n - 1 :], heard)
+    samples, past = signal_and_history(heard, wanted, weights, history)
     dtype = result_dtype(heard.dtype, weights)
     output, error, updated = np.empty(m, dtype), np.empty(m, dtype), copy_of(weights)
     if leak:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from .losses import value_and_slope
 from .optimizers import update
+from .rls import rls_step
 
 __all__ = [
     "batch_step",
@@ -21,6 +22,8 @@ __all__ = [
     "lms_filter",
     "predict",
     "predict_row",
+    "rls_filter",
+    "rls_step",
     "sgd_epoch",
     "sgd_step",
 ]
@@ -254,12 +257,35 @@ def lms_filter(
     history: _Array | None = None,
     l2: float = 0.0,
 ) -> tuple[_Array, _Array]:
+    lrs = np.broadcast_to(lr, len(signal))
+
+    def step(t: int, x: _Array, y: float) -> float:
+        return sgd_step(x, y, taps, lrs[t], l2=l2, normalized=normalized, eps=eps)
+
+    return _filter(step, signal, desired, taps, history)
+
+
+def rls_filter(
+    signal: Any,
+    desired: Any,
+    taps: _Array,
+    state: _Array,
+    *,
+    forget: float = 1.0,
+    history: _Array | None = None,
+) -> tuple[_Array, _Array]:
+    return _filter(lambda _, x, y: rls_step(x, y, taps, state, forget=forget), signal, desired, taps, history)
+
+
+def _filter(
+    step: Any, signal: Any, desired: Any, taps: _Array, history: _Array | None
+) -> tuple[_Array, _Array]:
     n = len(taps)
     samples = np.concatenate([np.zeros(n - 1) if history is None else history, signal], dtype=np.float64)
     desired, output = np.asarray(desired, dtype=np.float64), np.empty(len(signal))
-    for t, step in enumerate(np.broadcast_to(lr, len(signal))):
+    for t in range(len(signal)):
         newest_first = samples[t : t + n][::-1]
-        output[t] = sgd_step(newest_first, desired[t], taps, step, l2=l2, normalized=normalized, eps=eps)
+        output[t] = step(t, newest_first, desired[t])
     if history is not None:
         history[:] = samples[len(signal) :]
     return _result(output, signal, taps), _result(desired - output, signal, taps)
