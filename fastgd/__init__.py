@@ -10,6 +10,8 @@ from .fitting.fits import Fits
 from .fitting.many import fit_many
 from .fitting.moments import Moments
 from .fitting.options import SGD, Batch
+from .fitting.path import fit_path
+from .fitting.path_result import Path
 from .fitting.results import Fit
 from .fitting.rolling import fit_rolling
 from .fitting.scaler import Scaler, fit_scaler
@@ -39,6 +41,7 @@ __all__ = [
     "Huber",
     "Moments",
     "Momentum",
+    "Path",
     "Quantile",
     "Scaler",
     "SparseRow",
@@ -51,6 +54,7 @@ __all__ = [
     "draw_order",
     "fit",
     "fit_many",
+    "fit_path",
     "fit_rolling",
     "fit_scaler",
     "get_num_threads",

@@ -6,11 +6,12 @@ from typing import Self
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.dense import gradient, gram, precise, predict
+from ..kernels.buffers import padded
+from ..kernels.dense import few_columns, gradient, gram, precise, predict
 from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.fetching import gather, sort_visits
 from ..kernels.dense.plain_epoch import GROUP
-from ..kernels.dense.products import by_column
+from ..kernels.dense.products import MAX_CACHED_COLUMNS, by_column
 from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
@@ -37,6 +38,24 @@ def gather_rows(X: Array, rows: Array, out: Array) -> None:
 
 
 class DenseRows(Rows):
+    def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        """A shift means a fit, which has checked X, so a coefficient of 0 can have no NaN to pass on."""
+        X, n = self.X, self.n_features
+        wide = shift is not None and n > 4 * MAX_CACHED_COLUMNS and theta.ndim == 1 and by_column(X)
+        if shift is None or not (wide and gradient and 8 * np.count_nonzero(theta) < n):
+            return super().sums(theta, shift, loss, gradient)
+        slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1 + padded(n))
+        few_columns.find_slopes(X, self.targets, theta, shift, loss, slopes, sums)
+        size, out = rows_per_task(n, self.work, MIN_TASK_ROWS), sums[GRADIENT + 1 :]
+
+        def products(k: int) -> None:
+            few_columns.column_products(
+                X[:, k * size :][:, :size], shift[k * size :], slopes, out[k * size :]
+            )
+
+        map_reduce(products, -(-n // size), lambda *_: None)
+        return sums[: GRADIENT + 1 + n]
+
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         add = gradient.add_sums if theta.ndim == 1 else passes.add_dense_sums
         add(self.X, self.targets, theta, shift, loss, sums)

@@ -126,8 +126,20 @@ class Rows(Blocks):
         size = 1 + PIECE // width
         return (self.block(start, size) for start in range(0, self.n_rows, size))
 
-    def dense_rows(self, chosen: Array) -> Array:
+    def dense_rows(self, chosen: Array | slice) -> Array:
         return self.X[chosen]
+
+    def columns(self, chosen: Array) -> Self:
+        """A copy of just these."""
+        return self.changed(
+            X=self._columns(chosen),
+            n_features=len(chosen),
+            names=None,
+            rounding=np.broadcast_to(self.rounding, self.n_features)[chosen],
+        )
+
+    def _columns(self, chosen: Array) -> Any:
+        return self.X.T[chosen].T if self.X.strides[0] < self.X.strides[1] else self.X.take(chosen, axis=1)
 
     def _slice(self, rows: slice) -> Any:
         return self.X[rows]

@@ -82,10 +82,17 @@ class SparseRows(Rows):
         values = values if origin is None else values - origin[columns]
         return scipy.sparse.csr_array((values, columns, self.X.indptr - self.X.indptr[0]), shape=self.X.shape)
 
-    def dense_rows(self, chosen: Array) -> Array:
+    def dense_rows(self, chosen: Array | slice) -> Array:
         return self.matrix()[chosen].toarray()
 
-    def _split(self, shift: Array | None) -> tuple[Array | None, Any]:
+    def columns(self, chosen: Array) -> Self:
+        return super().columns(chosen).changed(full=None if self.full is None else self.full[chosen])
+
+    def _columns(self, chosen: Array) -> SparseMatrix:
+        part = self.matrix()[:, chosen]
+        return SparseMatrix(CSR(part.data, part.indices, part.indptr, len(chosen)))
+
+    def split(self, shift: Array | None) -> tuple[Array | None, Any]:
         """The part of a shift that is applied to the entries, and the part that is left."""
         if shift is None:
             return None, None
@@ -100,7 +107,7 @@ class SparseRows(Rows):
         return folded
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
-        origin, rest = self._split(shift)
+        origin, rest = self.split(shift)
         folded = self._folded(theta, rest)
         add = passes.add_sums if theta.ndim == 1 else outputs.add_sparse_sums
         add(self.X.csr, self.targets, folded, origin, loss, sums)
@@ -108,7 +115,7 @@ class SparseRows(Rows):
             sums[GRADIENT + 1 :] -= np.multiply.outer(rest, sums[GRADIENT])
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
-        origin, rest = self._split(shift)
+        origin, rest = self.split(shift)
         predict = passes.predict_into if theta.ndim == 1 else outputs.predict_sparse
         predict(self.X.csr, self._folded(theta, rest), origin, out)
 
@@ -155,7 +162,7 @@ class SparseRows(Rows):
         return int(row), int(self.X.indices[entry]), self.X.data[entry]
 
     def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
-        applied, rest = self._split(origin)
+        applied, rest = self.split(origin)
         rest = rest + offset
         total = np.zeros((self.n_features + directions.shape[1], directions.shape[1]))
         for block in self.pieces(directions.shape[1]):  # P is dense
@@ -166,7 +173,7 @@ class SparseRows(Rows):
         return total
 
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
-        Z = self.matrix(self._split(shift)[0]).astype(np.float64)
+        Z = self.matrix(self.split(shift)[0]).astype(np.float64)
         return float(
             np.nanmax(
                 self.reweighted(x0 + Z.power(2) @ inverse_variance[: self.n_features]).weights, initial=0
@@ -177,7 +184,7 @@ class SparseRows(Rows):
         run = sparse_epoch if work.ndim == 2 else epoch.sparse_epoch
         if step.scaling is None:
             return run(self.X.csr, self.targets, order, work, loss, step, rule)
-        origin, rest = self._split(step.scaling.shift)
+        origin, rest = self.split(step.scaling.shift)
         work[:, 0] = self._folded(work[:, 0], rest)
         step = step._replace(scaling=step.scaling._replace(shift=origin))
         total = run(self.X.csr, self.targets, order, work, loss, step, rule)

@@ -93,7 +93,7 @@ class Summary:
     def variance(self) -> Array:
         return np.maximum(self._diagonal, 0) * self.varies / self.weight
 
-    @property
+    @cached_property
     def covariance(self) -> Array:
         return self.scatter * np.outer(self.varies / self.weight, self.varies)
 

@@ -1,5 +1,6 @@
 """The first half of a fit: check the data, and make the first pass over it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..arguments.labels import by_rows
@@ -19,6 +20,7 @@ from .scaler import check_range
 from .slopes import check_slope
 
 ALWAYS_NARROW = 512  # features, however few the rows
+Summarise = Callable[[Source, int], Summary]  # in place of `Source.summarise`
 
 
 class Prepared(NamedTuple):
@@ -31,7 +33,9 @@ class Prepared(NamedTuple):
     shares: Array | None = None  # of the weight by class, for softmax
 
 
-def prepare(X: Any, given: Given, loss: Loss, settings: Settings) -> Prepared:
+def prepare(
+    X: Any, given: Given, loss: Loss, settings: Settings, summarise: Summarise | None = None
+) -> Prepared:
     if isinstance(X, Moments | Chunks) and any(column is not None for column in given):
         raise TypeError(f"{type(X).__name__} holds its own y, weights and offsets, so pass none to fit")
     if isinstance(X, Moments):
@@ -39,20 +43,22 @@ def prepare(X: Any, given: Given, loss: Loss, settings: Settings) -> Prepared:
             raise ValueError(
                 'Moments suit squared loss with solver="auto" or "batch"; for the others, use Chunks'
             )
+        if summarise:
+            raise TypeError("folds needs rows in memory, and Moments have none")
         if X._summary is None:
             raise ValueError("the Moments are empty; add rows with update(X, y)")
         return Prepared(None, X._summary, loss, X._names)
     if isinstance(X, Chunks):
-        return survey(X._source(loss), loss, settings)
+        return survey(X._source(loss), loss, settings, summarise)
     if is_dask_frame(X):
-        return survey(dask_frame_source(X, given, loss), loss, settings)
+        return survey(dask_frame_source(X, given, loss), loss, settings, summarise)
     X, given = with_names_taken(X, given)
     if isinstance(settings.solver, SGD):
         X = by_rows(X)
-    return survey(as_source(X, given, loss, False), loss, settings)
+    return survey(as_source(X, given, loss, False), loss, settings, summarise)
 
 
-def survey(source: Source, loss: Loss, settings: Settings) -> Prepared:
+def survey(source: Source, loss: Loss, settings: Settings, summarise: Summarise | None = None) -> Prepared:
     source, stochastic = for_fitting(source, loss), isinstance(settings.solver, SGD)
     if stochastic:
         in_sequence(source)
@@ -68,7 +74,7 @@ def survey(source: Source, loss: Loss, settings: Settings) -> Prepared:
             check_row_count(source.n_rows)
     if settings.solver is not None and not (settings.tol or settings.covariance):
         max_narrow = min(max_narrow, 32 * (settings.max_iter + 1))  # moments cost about n / 32 passes
-    summary = source.summarise(max_narrow)
+    summary = summarise(source, max_narrow) if summarise else source.summarise(max_narrow)
     check_weight(summary.weight)
     check_range(summary, source.names)
     check_slope(loss, summary)

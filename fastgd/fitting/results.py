@@ -17,7 +17,7 @@ from .stored import State, Stored
 TABLE_ROWS, TABLE_COLUMNS, NAME_WIDTH = 10, 5, 30
 
 
-def _label(name: object) -> str:
+def label(name: object) -> str:
     text = str(name)
     text = text if text.isprintable() else repr(text)
     return text if len(text) <= NAME_WIDTH else text[: NAME_WIDTH - 3] + "..."
@@ -76,6 +76,7 @@ class Fit(Stored):
         has_intercept: bool,
         loss: str,
         solver: str,
+        has_offset: bool = False,
     ) -> None:
         self.theta, self.cost_history, self.status, self.feature_names = (
             theta,
@@ -84,7 +85,7 @@ class Fit(Stored):
             feature_names,
         )
         self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
-        self._has_offset = False
+        self._has_offset = has_offset
         self.covariance: Array | None = None
 
     def _migrated(self, state: State, version: int) -> State:
@@ -183,7 +184,7 @@ class Fit(Stored):
         n, k = table.shape[1] - self._has_intercept, len(table)
         shown = min(n, TABLE_ROWS)
         names = self.feature_names[:shown] if self.feature_names else [f"x[{j}]" for j in range(shown)]
-        labels = ["intercept"] * self._has_intercept + list(map(_label, names))
+        labels = ["intercept"] * self._has_intercept + list(map(label, names))
         width, columns = max(map(len, labels)), table[:TABLE_COLUMNS, : len(labels)]
         cells = ["".join(f"{value:< 14.6g}" for value in values).rstrip() for values in columns.T]
         if self.stderr is not None:

@@ -69,8 +69,8 @@ def solve(
         has_intercept=intercept,
         loss=loss,
         solver=label,
+        has_offset=getattr(prepared.source, "has_offset", False),
     )
-    model._has_offset = getattr(prepared.source, "has_offset", False)
     if settings.covariance:
         with np.errstate(all="ignore"):
             full = covariance(
@@ -148,7 +148,7 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
     history: list[float] = []
     try:
         with contextlib.closing(ProgressBar(settings.progress, settings.max_iter)) as bar:
-            for iteration, (theta, cost, status, _) in enumerate(iterates):
+            for iteration, (theta, cost, status, *_) in enumerate(iterates):
                 theta = theta[int(not settings.intercept) :].T
                 history.append(factor * cost)
                 if not iteration and not math.isfinite(cost):

@@ -1,20 +1,40 @@
-"""Coordinate descent on a small dense quadratic with an L1 penalty or a bound at zero."""
+"""Coordinate descent on a dense quadratic with an L1 penalty or a bound at zero."""
 
 import math
 
-from ..compiler import Buffer, kernel
+from ..compiler import Buffer, Input, inline, kernel, simd
+
+
+@inline
+def best_coordinate(free: float, l1: float, positive: bool) -> float:
+    """For a unit curvature, from where the quadratic alone would take it."""
+    size = (free if positive else abs(free)) - l1
+    return math.copysign(size, free) if size > 0 else 0.0
+
+
+@inline
+def _add_row(hessian: Input, j: int, factor: float, slope: Buffer) -> None:
+    n, zero = len(hessian), simd.zeros(slope)
+    for k in range(0, n, simd.lanes(zero)):
+        row = simd.load(hessian, (j, k), zero, n - k)
+        simd.store(slope, k, simd.multiply_add(row, factor, simd.load(slope, k, zero)))
 
 
 @kernel
-def sweep(hessian: Buffer, gradient: Buffer, z: Buffer, l1: Buffer, positive: bool, sweeps: int) -> None:
-    """Updates `z` and the quadratic's `gradient` there. The Hessian has a unit diagonal."""
-    for _ in range(sweeps):
-        for j in range(len(z)):
-            free = z[j] - gradient[j]
-            size = (free if positive else abs(free)) - l1[j]
-            best = math.copysign(size, free) if size > 0 else 0.0
-            change = best - z[j]
-            if change != 0:
-                z[j] = best
-                for k in range(len(z)):
-                    gradient[k] += change * hessian[j, k]
+def sweep(hessian: Input, slope: Buffer, z: Buffer, l1: Buffer, positive: bool) -> float:
+    """Updates `z`, and the padded `slope` there, for a unit diagonal. Returns the move's squared norm."""
+    moved = 0.0
+    for j in range(len(z)):
+        best = best_coordinate(z[j] - slope[j], l1[j], positive)
+        if best != z[j]:
+            _add_row(hessian, j, best - z[j], slope)
+            moved, z[j] = moved + (best - z[j]) ** 2, best
+    return moved
+
+
+@kernel
+def add_product(hessian: Input, move: Buffer, slope: Buffer) -> None:
+    """`slope += hessian @ move`, for a padded slope, at the price of the entries that move."""
+    for j in range(len(move)):
+        if move[j]:
+            _add_row(hessian, j, move[j], slope)

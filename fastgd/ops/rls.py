@@ -47,7 +47,9 @@ def rls_state(theta: Any, *, prior: float = 1e-6) -> Array:
     if not 1e-100 <= strength <= 1e100:
         refuse("prior must be above 0, from 1e-100 to 1e100", "{}", strength)
     check_finite("theta", start, place="position")
-    state = np.zeros(rls.state_size(length := len(start)))
+    size = rls.state_size(length := len(start))
+    memory = np.zeros(size + 8)
+    state = memory[-memory.ctypes.data % 64 // 8 :][:size]  # so that no vector straddles two cache lines
     state[rls.TAG], state[rls.X0] = rls.RLS_TAG, -1
     matrix = state[rls.HEADER :].reshape(length + rls.EXTRA, -1)
     matrix[:length, length] = start

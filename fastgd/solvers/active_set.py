@@ -1,52 +1,119 @@
-"""Minimises a small dense quadratic plus an L1 penalty or a bound at zero, with exact zeros.
+"""Minimises a dense quadratic plus an L1 penalty or a bound at zero, with exact zeros.
 
-Coordinate descent finds which coefficients are non-zero, and a linear solve on those finishes
-what it would take thousands of sweeps to do on correlated columns.
+Coordinate descent finds which coefficients are not 0, if it is quick. On correlated columns it is not.
+So the strongest pulls enter in batches, as in Lawson and Hanson's method, and a linear solve moves
+them all until one reaches 0. Its factor is updated as they come and go, and kept for the next call.
 """
 
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.coordinate import sweep
-from .problem import EPS
+from ..kernels.coordinate import add_product, sweep
+from ..kernels.triangular.support import (
+    BATCH,
+    BROKEN,
+    DONE,
+    Factor,
+    Quadratic,
+    append,
+    descend,
+    is_cheap_update,
+    remove,
+)
+from .problem import EPS, pad
 
-ROUNDS, SWEEPS = 100, 20
-
-
-def minimise(hessian: Array, gradient: Array, start: Array, l1: Array, positive: bool) -> Array:
-    """`gradient` is the quadratic's at `start`. The Hessian has a unit diagonal."""
-    z, slope, settled = start.copy(), gradient.copy(), set()
-    for _ in range(ROUNDS):
-        sweep(hessian, slope, z, l1, positive, SWEEPS)
-        while not _solve_on_support(hessian, slope, z, l1):
-            slope = gradient + hessian @ (z - start)
-        slope = gradient + hessian @ (z - start)
-        pull = (-slope if positive else np.abs(slope)) - l1
-        signs = np.sign(z).tobytes()
-        if signs in settled or not (pull[z == 0] > 0).any():
-            break
-        settled.add(signs)
-    return z
+CALLS, SWEEPS = 1000, 30
 
 
-def _solve_on_support(hessian: Array, slope: Array, z: Array, l1: Array) -> bool:
-    """Moves z to the minimum for its signs, or until a coefficient reaches 0. True for the first."""
-    from scipy.linalg import lapack
+def _empty_factor(room: int) -> Factor:
+    width = (room + 24) // 16 * 16 + 8  # not a power of two, or rows would compete for the same cache sets
+    return Factor(np.zeros((room, width)), np.empty(room), np.empty(room, np.int64), np.zeros(1, np.int64))
 
-    (support,) = np.nonzero(z)
-    if not len(support):
-        return True
-    # The ridge makes a dependent set of columns take a long step, which drives one of them out.
-    block, pull = hessian[np.ix_(support, support)], -(slope + l1 * np.sign(z))[support]
-    for ridge in 4 * EPS * len(support) * np.logspace(0, 12, 13):
-        np.fill_diagonal(block, 1 + ridge)
-        _, step, failed = lapack.dposv(block, pull)
-        if not failed:
-            break
-    shares = np.where(step * z[support] < 0, -z[support] / step, np.inf)
-    first = shares.argmin()
-    z[support] += min(shares[first], 1) * step
-    if shares[first] > 1:
-        return True
-    z[support[shares <= shares[first] * (1 + 4 * EPS)]] = 0
-    return False
+
+class ActiveSet:
+    """For a `hessian` with a unit diagonal. Between calls it may gain rows and columns."""
+
+    def __init__(self, hessian: Array) -> None:
+        self.hessian, self._factor, self._ridge = hessian, _empty_factor(0), 4 * EPS * BATCH
+
+    @property
+    def members(self) -> Array:
+        return self._factor.members[: self._factor.size[0]]
+
+    def _factorise(self, members: Array) -> None:
+        """The ridge makes a dependent set of columns take a long step, which drives one of them out."""
+        from scipy.linalg import lapack
+
+        size, block = len(members), self.hessian[members].take(members, axis=1)
+        for self._ridge in 4 * EPS * max(size, BATCH) * np.logspace(0, 14, 8):
+            np.fill_diagonal(block, 1 + self._ridge)
+            root, failed = lapack.dpotrf(block.T, lower=True)
+            if not failed:
+                break
+        self._factor = U, pivots, order, sizes = _empty_factor(min(2 * size + BATCH, len(self.hessian)))
+        np.divide(root.T, root.diagonal()[:, None], out=U[:size, :size])
+        np.fill_diagonal(U, 0)
+        pivots[:size], order[:size], sizes[0] = root.diagonal() ** 2, members, size
+
+    def choose(self, wanted: Array) -> None:
+        """Makes these the members, with the newcomers last."""
+        members, is_wanted = self.members.copy(), np.zeros(len(self.hessian), bool)
+        is_wanted[wanted] = True
+        (leaving,) = np.nonzero(~is_wanted[members])
+        staying, is_wanted[members] = members[is_wanted[members]], False
+        new = wanted[is_wanted[wanted]]
+        if is_cheap_update(len(new) + len(leaving), size := len(wanted)):
+            for place in leaving[::-1]:
+                remove(self._factor, place, np.zeros(self._factor.U.shape[1]))
+            if size > len(self._factor.U):
+                larger, kept = _empty_factor(2 * size), len(staying)
+                larger.U[:kept, :kept], larger.size[0] = self._factor.U[:kept, :kept], kept
+                larger.pivots[:kept], larger.members[:kept] = self._factor.pivots[:kept], staying
+                self._factor = larger
+            if append(self._factor, self.hessian, new, self._ridge):
+                return
+        self._factorise(np.append(staying, new))
+
+    def slope_at(self, gradient: Array, move: Array) -> Array:
+        add_product(self.hessian, move, slope := pad(gradient))
+        return slope[: len(gradient)]
+
+    def _by_sweeps(self, problem: Quadratic) -> Quadratic:
+        """As it was, if they do not settle."""
+        z, slope, moves = problem.z.copy(), problem.slope.copy(), []
+        for count in range(SWEEPS):
+            moves.append(sweep(self.hessian, slope, z, problem.l1, problem.positive))
+            if moves[-1] <= 1e-10 * moves[0]:
+                break
+            if count > 3 and moves[-1] > 0.7 * moves[-2]:
+                return problem
+        return problem._replace(z=z, slope=slope)
+
+    def minimise(self, gradient: Array, start: Array, l1: Array, positive: bool) -> Array:
+        """`gradient` is the quadratic's at `start`."""
+        problem = Quadratic(self.hessian, start.copy(), pad(gradient), l1, positive)
+        held, new = np.count_nonzero(start), np.empty(len(start), np.int64)
+        if not held:
+            problem = self._by_sweeps(problem)
+        if not (held and held == len(self.members) and start[self.members].all()):
+            self.choose(np.flatnonzero(problem.z))
+        for _ in range(CALLS):
+            status = descend(self._factor, problem, self._ridge, new)
+            if status == DONE:
+                break
+            if status == BROKEN:
+                self._factorise(self.members.copy())
+            elif status > 0:
+                self.choose(np.append(self.members, new[:status]))
+        return problem.z
+
+    def inverse_diagonal(self) -> Array:
+        """Of the Hessian on the members."""
+        from scipy.linalg import lapack
+
+        size = len(self.members)
+        if not size:
+            return np.zeros(0)
+        inverse = lapack.dtrtri(self._factor.U[:size, :size].T, lower=True, unitdiag=True)[0]
+        np.fill_diagonal(inverse, 1)
+        return np.einsum("ij,ij,i->j", inverse, inverse, 1 / self._factor.pivots[:size])

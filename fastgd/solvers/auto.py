@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from typing import cast
 
 from ..compiler import Array
+from ..data.source import Blocks
 from .kinks import with_kink
 from .least_squares import least_squares
 from .newton import newton, warm_up
-from .problem import Iterate, Problem
+from .problem import Iterate, Point, Problem
 from .saturation import Route
 from .softmax.route import softmax
 from .wide import wide
+from .working_set import working_set
 
 PATIENCE = 12  # iterations in which neither the cost nor the residual improves
 
@@ -19,16 +21,20 @@ PATIENCE = 12  # iterations in which neither the cost nor the residual improves
 def _route(problem: Problem) -> Route:
     if problem.loss.couples_outputs:
         return cast(Route, softmax)
-    return with_kink if problem.loss.has_kink else wide if problem.summary.wide else newton
+    if problem.loss.has_kink:
+        return with_kink
+    if not problem.summary.wide:
+        return newton
+    return wide if problem.penalty.smooth or not isinstance(problem.source, Blocks) else working_set
 
 
-def auto(problem: Problem, start: Array | None, tol: float, polish: bool = True) -> Iterator[Iterate]:
+def auto(problem: Problem, start: Array | Point | None, tol: float, polish: bool = True) -> Iterator[Iterate]:
     """Without `polish`, least squares goes no further than `tol` asks."""
-    x = problem.constant if start is None else start
+    x = problem.constant if start is None else start.x if isinstance(start, Point) else start
     if problem.quadratic:
         yield from least_squares(problem, x, tol, polish)
         return
-    point = problem.measure(x)
+    point = problem.point(*start[:3]) if isinstance(start, Point) else problem.measure(x)
     yield Iterate(problem.to_raw(x), point.cost)
     if point.cost - problem.baseline > problem.cost_size:  # a poor start can lie where no curvature is left
         point = problem.measure(problem.constant)
@@ -43,5 +49,5 @@ def auto(problem: Problem, start: Array | None, tol: float, polish: bool = True)
         status = (
             "converged" if gap <= problem.allowed_gap(point, tol) else "stalled" if idle > PATIENCE else None
         )
-        yield Iterate(problem.to_raw(point.x), point.cost, status, gap)
+        yield Iterate(problem.to_raw(point.x), point.cost, status, gap, point)
     yield Iterate(problem.to_raw(point.x), point.cost, "stalled")

@@ -42,6 +42,9 @@ def dual_gap(problem: Problem, point: Point, wanted: float, evaluate: Callable[[
     def gap(height: float, slope: Array) -> float:
         return min(trivial, point.cost - plane_bound(problem, point, height - dot(slope, coef), slope))
 
+    if problem.loss.is_quadratic:  # the plane at the best intercept needs no pass
+        mean = problem.summary.mean_about(problem.shift)
+        return gap(point.data_cost - 0.5 * level * level, point.slope[1:] - level * mean)
     alone = gap(point.data_cost, point.slope[1:])
     if not level:
         return alone

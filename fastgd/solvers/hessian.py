@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +10,35 @@ from ..compiler import Array
 from ..data.source import View
 from ..data.summary import Summary
 from ..penalty import Penalty
-from . import active_set
+from .active_set import ActiveSet
 from .problem import Point, Problem
 from .whitening import whiten
 
 
-class Hessian:
-    """Built from `scale` times the moments of the rows as `view` weights them.
+class Scaled(NamedTuple):
+    """A Hessian with the intercept eliminated by centring, and the rest scaled to a unit diagonal."""
 
-    The intercept is eliminated by centring, and the rest is scaled to a unit diagonal.
-    """
+    free: Array  # the coefficients that it has
+    unit: Array
+    matrix: Array
+    noise: Array  # the size of each column's rounding, on that scale
+    mean: Array  # of all the columns, about the shift
+
+
+def scaled_moments(problem: Problem, moments: Summary, weight: float) -> Scaled:
+    mean, hessian = moments.mean_about(problem.shift), moments.covariance[:-1, :-1]
+    hessian = weight * (hessian if problem.intercept else hessian + np.outer(mean, mean))
+    diagonal = hessian.diagonal() + problem.penalty.l2
+    (free,) = np.nonzero(problem.free[1:] & (diagonal > 0))
+    unit = diagonal[free] ** -0.5
+    matrix = (hessian if len(free) == len(hessian) else hessian[free[:, None], free]) * unit[:, None] * unit
+    np.fill_diagonal(matrix, 1.0)
+    sizes = np.sqrt(weight * (moments.variance + moments.mean**2))[:-1]
+    return Scaled(free, unit, matrix, (moments.rounding * sizes)[free] * unit, mean)
+
+
+class Hessian:
+    """Built from `scale` times the moments of the rows as `view` weights them."""
 
     def __init__(
         self,
@@ -29,18 +49,9 @@ class Hessian:
     ) -> None:
         self._problem, self._moments, self._view = problem, moments, view
         self._weight = scale * moments.weight / problem.summary.weight
-        self._mean = moments.mean_about(problem.shift)
-        hessian = moments.covariance[:-1, :-1]
-        hessian = self._weight * (
-            hessian if problem.intercept else hessian + np.outer(self._mean, self._mean)
+        self._free, self._unit, self._matrix, noise, self._mean = scaled_moments(
+            problem, moments, self._weight
         )
-        diagonal = hessian.diagonal() + problem.penalty.l2
-        (self._free,) = np.nonzero(problem.free[1:] & (diagonal > 0))
-        self._unit = diagonal[self._free] ** -0.5
-        self._matrix = hessian[self._free[:, None], self._free] * self._unit[:, None] * self._unit
-        np.fill_diagonal(self._matrix, 1.0)
-        sizes = np.sqrt(self._weight * (moments.variance + moments.mean**2))[:-1]
-        noise = (moments.rounding * sizes)[self._free] * self._unit
         self._basis = whiten(self._matrix, noise, self._remeasure if problem.source else None)
         self.rank = self._basis.shape[1]
         self.singular = self.rank < problem.free[1:].sum()
@@ -107,6 +118,10 @@ class Hessian:
         determined[np.append(0, free)] = missed <= 1e-6 * np.maximum(np.linalg.norm(wanted, axis=0), 1)
         return inverse, centre, determined
 
+    @cached_property
+    def _active_set(self) -> ActiveSet:
+        return ActiveSet(self._in_range(self._matrix))
+
     def step(self, point: Point) -> Array:
         """To the minimum of the quadratic model plus the penalties."""
         problem, slope = self._problem, self._problem.smooth_slope(point)
@@ -114,8 +129,7 @@ class Hessian:
             return self.solve(slope)
         coef, l1 = point.x[1:].copy(), problem.penalty.l1 * self._unit
         start = coef[self._free] / self._unit
-        coef[self._free] = self._unit * active_set.minimise(
-            self._in_range(self._matrix),
+        coef[self._free] = self._unit * self._active_set.minimise(
             self._in_range(self._reduced(slope)),
             start,
             l1,
@@ -149,7 +163,6 @@ class Hessian:
 
 def of_moments(problem: Problem) -> Hessian:
     """That of squared loss. Several targets share it."""
-    owner = problem.same_features or problem
-    if "hessian" not in vars(owner):
-        vars(owner)["hessian"] = Hessian(owner, owner.summary)
-    return vars(owner)["hessian"]
+    alone = replace(problem)  # which does not hold what holds it, so that both are freed at once
+    vars(alone).update(vars(problem), shared={})
+    return problem.kept("hessian", problem.penalty, lambda: Hessian(alone, problem.summary))

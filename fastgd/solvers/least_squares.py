@@ -8,15 +8,19 @@ from ..compiler import Array
 from ..data.rows import doubled
 from .bounds import dual_gap
 from .hessian import Hessian, of_moments
+from .lasso import SENSITIVE, on_supports
 from .problem import EPS, Iterate, Point, Problem
 from .quadratic import Quadratic
-
-SENSITIVE = 1e5  # beyond this condition number, moments leave fewer than 11 digits
 
 
 def least_squares(problem: Problem, start: Array, tol: float, polish: bool) -> Iterator[Iterate]:
     quadratic, source = Quadratic(problem), problem.source
     yield Iterate(problem.to_raw(start), quadratic.expand(start).cost)
+    if not problem.penalty.smooth:
+        (x,), (cost,), (gap,) = on_supports(problem, np.array([problem.penalty.l1]))
+        if gap <= tol * problem.baseline:
+            yield Iterate(problem.to_raw(x), float(cost), "converged", gap)
+            return
     hessian, point = of_moments(problem), quadratic.expand(problem.constant)
     for _ in range(1 if problem.penalty.smooth else 10):
         point = quadratic.expand(point.x + hessian.step(point))

@@ -6,9 +6,10 @@ For softmax, x has such a column for each class.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from .constant import Tangent, bracket, cut
 from .spikes import Spikes, find_spikes
 
 EPS = float(np.finfo(np.float64).eps)
+T = TypeVar("T")
 
 
 class Point(NamedTuple):
@@ -46,6 +48,7 @@ class Iterate(NamedTuple):
     cost: float
     status: str | None = None  # set on the last
     gap: float = math.inf  # a bound on J − J*, from "auto"
+    point: Point | None = None  # if it has been measured on the rows
 
 
 def pad(values: Array) -> Array:
@@ -74,7 +77,6 @@ class Problem:
     loss: Loss
     penalty: Penalty
     intercept: bool
-    same_features: "Problem | None" = None  # another target's, whose work on X this one shares
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,10 +103,21 @@ class Problem:
         return self.loss.is_quadratic and not self.summary.wide
 
     @cached_property
+    def shared(self) -> dict[str, tuple[Any, Any]]:
+        """Work on X and the weights, which problems with another target or penalty may be given."""
+        return {}
+
+    def kept(self, name: str, key: Any, make: Callable[[], T]) -> T:
+        """From `shared`, if it was last made for this key."""
+        if name not in self.shared or self.shared[name][0] != key:
+            self.shared[name] = key, make()
+        return self.shared[name][1]
+
+    @property
     def spikes(self) -> Spikes | None:
-        if self.same_features:
-            return self.same_features.spikes
-        return find_spikes(self.source, self.summary) if isinstance(self.source, Blocks) else None
+        if not isinstance(self.source, Blocks):
+            return None
+        return self.kept("spikes", None, lambda: find_spikes(self.rows, self.summary))
 
     @cached_property
     def shift(self) -> Array:
@@ -183,6 +196,12 @@ class Problem:
         vars(other).update(_constant_model=self._constant_model, shift=self.shift)
         return other
 
+    def with_penalty(self, penalty: Penalty) -> "Problem":
+        """It keeps all that is known, as none of that depends on the penalty."""
+        other = replace(self, penalty=penalty)
+        vars(other).update(vars(self), penalty=penalty, shared=self.shared)
+        return other
+
     def allowed_move(self, x: Array, move: Array) -> Array:
         """`move`, but with `l1` or `positive`, a coefficient stays on its side of 0."""
         if self.penalty.smooth:
@@ -239,6 +258,19 @@ class Problem:
         x = np.zeros(self.shape)
         x[0] = self._constant_model[0]
         return x
+
+    def refine_constant(self) -> None:
+        """Gives all its digits to `constant`, which for some losses is only near enough to give J₀."""
+        baseline = self.baseline
+        if (
+            self.intercept
+            and "_bracket" in vars(self)
+            and (ends := self._bracket)[0].slope < 0 < ends[1].slope
+        ):
+            from scipy.optimize import brentq
+
+            root = brentq(lambda b: self._tangent(b).slope, ends[0].at, ends[1].at, xtol=1e-300, disp=False)
+            vars(self)["_constant_model"] = root, baseline
 
     @property
     def baseline(self) -> float:

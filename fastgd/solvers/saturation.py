@@ -4,6 +4,7 @@ Such a row can hold Newton's method to tiny steps, and defeats its proof. But it
 left to lose. So the minimum of the other rows is a lower bound on J*, and is often the minimum too.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -63,7 +64,8 @@ def leave_out(
     rest = Problem(source, summary, loss, problem.penalty.divided(share), problem.intercept)
     first = rest.measure(rest.from_raw(theta := problem.to_raw(x)))
     last = Advance(first, rest.trivial_gap(first), 0.0)
-    for _, last in zip(range(MAX_ITERATIONS), route(rest, first, lambda _: wanted / 4 / share), strict=False):
+    most = MAX_ITERATIONS // 20 if loss.stands_in else MAX_ITERATIONS  # a stand-in is one of many
+    for last in itertools.islice(route(rest, first, lambda _: wanted / 4 / share), most):
         if last.gap <= wanted / 4 / share:
             break
     trial = problem.measure(problem.from_raw(theta + rest.to_raw(last.point.x - first.x)))

@@ -12,15 +12,14 @@ from .problem import Iterate, Problem
 
 def each_target(problem: Problem) -> Iterator[Problem]:
     """They share what depends on X alone."""
-    first = None
     for c in range(problem.summary.n_targets):
 
         def column(rows: Rows, c: int = c) -> Rows:
             return rows.with_targets(y=rows.y[:, c])
 
         source = problem.source and problem.rows.viewed(column)
-        one = replace(problem, source=source, summary=problem.summary.target(c), same_features=first)
-        first = first or one
+        one = replace(problem, source=source, summary=problem.summary.target(c))
+        vars(one)["shared"] = problem.shared
         yield one
 
 

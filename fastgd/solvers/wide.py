@@ -35,7 +35,7 @@ def _noise(problem: Problem, point: Point) -> float:
     return GRADIENT_NOISE * problem.cost_size + float(blur.max(initial=0)) * abs(point.cost) / summary.n_rows
 
 
-def _gap(problem: Problem, point: Point, wanted: float) -> float:
+def wide_gap(problem: Problem, point: Point, wanted: float) -> float:
     """`dual_gap`, or the estimate where there is no penalty to give one."""
     if problem.penalty.has_cost:
         return dual_gap(problem, point, wanted, problem.measure)
@@ -68,12 +68,12 @@ def wide(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     watchful = problem.loss.can_saturate and isinstance(problem.source, Blocks)
     watchful = watchful and (unpenalised or problem.spikes is not None)
     steps, next_try = lbfgs(problem, point, lambda slope: inverse * slope), 0
-    gap = _gap(problem, point, allowed(point))
+    gap = wide_gap(problem, point, allowed(point))
     for iteration in itertools.count():
         before, taken = point, 0
         while gap > allowed(point) and taken < STEPS_PER_ITERATION and (found := next(steps, None)):
             point, taken = found, taken + 1
-            gap = min(_gap(problem, point, allowed(point)), point.cost - lowest)
+            gap = min(wide_gap(problem, point, allowed(point)), point.cost - lowest)
         wanted, residual = allowed(point), _decrement(problem, point)
         ended = taken < STEPS_PER_ITERATION or gap <= wanted
         if watchful and min(problem.trivial_gap(point), point.cost - lowest) > wanted:

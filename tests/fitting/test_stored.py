@@ -27,7 +27,13 @@ SHARES = [0.25, 0.75, 0.25, 0.75]
 
 def build():
     labels = ["no", "yes"] * 6 + ["yes", "no"] * 2
+    theta, state = np.zeros(3), fastgd.rls_state(np.zeros(3))
+    for x, y in zip(X.to_numpy()[:3], Y, strict=False):
+        fastgd.rls_step(x, y, theta, state)
     return {
+        "rls": (theta, state),
+        "path": fastgd.fit_path(X, Y, l2=[0, 1], folds=[0, 1, 2, 3]),
+        "softmax": fastgd.fit(pd.concat([X] * 3), np.repeat([0, 1, 1], 4), loss="softmax"),
         "fit": fastgd.fit(X, Y),
         "logistic": fastgd.fit(X, SHARES, loss="logistic"),
         "fits": fastgd.fit_many(pd.concat([X, X]), np.r_[Y, -Y], groups=list("uuuuvvvv")),
@@ -73,6 +79,18 @@ def test_estimators_open_and_go_on_learning(stored):
     close(stored["regressor"].partial_fit(X, 3 * Y).coef_, [4, -2])
     close(stored["classifier"].predict_proba(X)[:, 1], SHARES, 1e-8)
     assert stored["classifier"].partial_fit(X, ["no", "yes"] * 2).predict_proba(X)[1, 1] > 0.76
+
+
+def test_what_format_2_added_opens_whole(stored):
+    if "path" not in stored:
+        assert (stored["fits"].feature_names, stored["classifier"].class_weight) == (None, None)
+        return
+    path, (theta, state) = stored["path"], stored["rls"]
+    close(path[0].predict(SWAPPED), H)
+    assert (path.validation_cost.shape, path.converged.all()) == ((4, 2), True)
+    close(stored["softmax"].predict_proba(SWAPPED)[0], [1 / 3, 2 / 3])
+    fastgd.rls_step(X.to_numpy()[3], Y[3], theta, state)
+    close(theta, [1, 2, -1], 1e-5)
 
 
 def test_this_format_has_its_folder_and_a_later_one_is_refused():

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from ...compiler import Buffer, Input, Output, inline, kernel, simd
+from ...compiler.views import as_matrix
 from ..buffers import scratch
 from . import products
 
 BLOCK = 256  # rows
 STRIDE = BLOCK + 16  # not a power of two, or the columns would compete for the same cache sets
-SIDE = 4  # of the block of dot products that is held in registers
+SIDE = 8  # the most rows in a tile of dot products
+CACHED = 192  # columns of a block that stay in the second-level cache
 PANEL = 62  # features at a time, where only each one's own moments are wanted
 
 
@@ -60,36 +62,47 @@ def _centre(columns: Buffer, n: int, m: int, weights: Input, origin: Buffer, ext
 
 
 @inline
-def _dot_products(columns: Buffer, a: int, b: int, m: int) -> Any:
-    """Of `SIDE` columns from a on with each of three from b on: all that 16 registers hold."""
-    zero = simd.register(columns)
-    p = q = r = s = (zero, zero, zero)
+def _add_dot_products(columns: Buffer, left: Any, b: int, m: int, gram: Buffer) -> None:
+    """Of the `left` columns with each of three from b on."""
+    zero, right = simd.register(columns), simd.span(b, 3)
+    sums = simd.tile_of(zero, left + left + left)
+    simd.prefetch_soon(gram, (right, left[-1]))
     for i in range(0, m, simd.lanes(zero)):
-        right = simd.load(columns, (simd.span(b, 3), i), zero)
-        left = simd.load(columns, (simd.span(a, SIDE), i), zero)
-        p, q = simd.multiply_add(right, left[0], p), simd.multiply_add(right, left[1], q)
-        r, s = simd.multiply_add(right, left[2], r), simd.multiply_add(right, left[3], s)
-    return (
-        simd.row_sums((p[0], q[0], r[0], s[0])),
-        simd.row_sums((p[1], q[1], r[1], s[1])),
-        simd.row_sums((p[2], q[2], r[2], s[2])),
-    )
+        at = simd.opaque(i)
+        sums = simd.add_outer_product(
+            sums, simd.load(columns, (left, at), zero), simd.load(columns, (right, at), zero)
+        )
+    totals = simd.row_sums(sums[::3]), simd.row_sums(sums[1::3]), simd.row_sums(sums[2::3])
+    simd.add_to(gram, (right, left[0]), totals)
+
+
+@inline
+def _add_products(columns: Buffer, shape: tuple[int, int, int], tile: Any, gram: Buffer) -> None:
+    """For a block of this many rows, features and columns. `tile` has a lane for each row of a tile."""
+    (m, features, count), side = shape, simd.lanes(tile)
+    for first in range(0, count, CACHED):
+        for a in range(first, count, side):
+            for b in range(first, min(a + side, count, first + CACHED), 3):
+                if not (features <= b <= a - 3 and a + side < count):  # between two targets
+                    _add_dot_products(columns, simd.span(a, side), b, m, gram)
 
 
 @kernel
 def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
     """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
     m, n = len(X), X.shape[1] + y.shape[1] - 1  # the last column of y
-    columns = scratch(n + 10, STRIDE, np.float64)
+    memory = scratch(1, (n + 2 + SIDE) * STRIDE, np.float64)[0]
+    columns = as_matrix(memory, 0, n + 2 + SIDE, STRIDE)  # with strides that are constants
     for start in range(0, m, BLOCK):
         stop = min(start + BLOCK, m)
         to_columns(X[start:stop], columns)
         to_columns(y[start:stop], columns[X.shape[1] :])
         _centre(columns, n + 1, stop - start, weights[start:stop], origin, extremes)
-        for a in range(0, n + 2, SIDE):
-            for b in range(0, min(a + SIDE, n + 2), 3):
-                if not (X.shape[1] <= b <= a - 3 and a + SIDE <= n + 1):  # between two targets
-                    simd.add_to(gram, (simd.span(b, 3), a), _dot_products(columns, a, b, stop - start))
+        shape = stop - start, X.shape[1], n + 2
+        if n < 40:  # a large tile would be mostly padding
+            _add_products(columns, shape, simd.pack((0.0, 0.0, 0.0, 0.0)), gram)
+        else:
+            _add_products(columns, shape, simd.register(columns), gram)
     for a in range(n + 2):
         for b in range(a):
             gram[a, b] = gram[b, a]

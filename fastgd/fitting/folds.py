@@ -1,0 +1,136 @@
+"""Cross-validation: which rows each fold trains and tests on, and the cost of those that it holds out."""
+
+import collections
+import functools
+import itertools
+import numbers
+import operator
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arguments.groups import checked_labels, numbered
+from ..arguments.numbers import whole
+from ..arguments.random import seeded
+from ..arguments.sparse import integers
+from ..compiler import Array
+from ..data.rows import Rows
+from ..data.source import Source
+from ..data.summary import Summary
+from ..kernels.pointwise import values_and_slopes
+from ..kernels.tasks import min_task_rows
+from ..solvers.problem import Problem
+
+MAX_FOLD_MOMENTS = 1 << 24  # numbers, unless X has more
+
+
+def _counts(name: str, given: Any, m: int) -> Array:
+    rows = integers(name, given)
+    if len(rows) and not 0 <= rows.min() <= rows.max() < m:
+        raise ValueError(f"{name} must be row numbers from 0 to {m - 1}; got {rows.min()} to {rows.max()}")
+    return np.bincount(rows, minlength=m)
+
+
+def _summary(rows: Rows, max_narrow: int) -> Summary:
+    return replace(
+        rows.summarise(max_narrow, operator.methodcaller("without_absent_rows")), n_rows=rows.n_rows
+    )
+
+
+class Folds:
+    """`summarise` takes the place of a fit's first pass, and keeps each fold's moments if they add up."""
+
+    def __init__(self, folds: Any, rng: Any) -> None:
+        self._given, self._rng = list(folds) if isinstance(folds, Iterator) else folds, rng
+        self._tested: list[Summary] = []
+        self._labels: Array | None = None  # of each row, if it is held out once and otherwise trained on
+
+    def _check(self, m: int) -> None:
+        folds = self._given
+        if self._rng is not None and not np.isscalar(folds):
+            raise ValueError("rng draws a number of random folds; leave it out when the folds are given")
+        if isinstance(folds, numbers.Number):
+            if not 2 <= (count := whole("folds", folds)) <= m:
+                raise ValueError(f"folds must be from 2 to the {m} rows of X; got {folds}")
+            self._labels = seeded(self._rng).permutation(m) % count
+        elif isinstance(folds, list | tuple) and not (folds and np.isscalar(folds[0])):
+            if not folds or any(not isinstance(pair, list | tuple) or len(pair) != 2 for pair in folds):
+                raise ValueError("folds must be a number, a label for each row, or a list of (train, test)")
+            self.count, labels = len(folds), np.full(m, -1)
+            for number in range(self.count):
+                train, test = self._masks(number, m)
+                labels[test > 0] = np.where((labels[test > 0] == -1) & (train + test == 1).all(), number, -2)
+            self._labels = labels if labels.min() >= 0 else None
+            return
+        else:
+            self._labels = np.unique(
+                numbered("folds", checked_labels("folds", folds, m))[1], return_inverse=True
+            )[1]
+        self.count = int(self._labels.max()) + 1
+
+    def _masks(self, number: int, m: int) -> tuple[Array, Array]:
+        if self._labels is not None:
+            return self._labels != number, self._labels == number
+        train, test = self._given[number]
+        return _counts(f"fold {number}'s train", train, m), _counts(f"fold {number}'s test", test, m)
+
+    def _split(self, number: int) -> list[Rows]:
+        parts = [self._rows.reweighted(mask * 1.0) for mask in self._masks(number, self._rows.n_rows)]
+        for part, name in zip(parts, ("train", "test"), strict=True):
+            if not part.weights.any():
+                raise ValueError(f"fold {number} has no row with weight to {name} on; use other folds")
+        return parts
+
+    def summarise(self, source: Source, max_narrow: int) -> Summary:
+        if not isinstance(source, Rows):
+            raise TypeError(
+                "folds needs rows in memory, and not chunks, Dask or a GPU; validate on other data"
+            )
+        self._rows, self._max_narrow, n = source, max_narrow, source.n_features
+        self._check(source.n_rows)
+        tests = (self._split(number)[1] for number in range(self.count))
+        if self._labels is None or self.count * n * (n if n <= max_narrow else 8) > max(
+            MAX_FOLD_MOMENTS, source.work
+        ):
+            collections.deque(tests, maxlen=0)  # for their errors
+            return source.summarise(max_narrow)
+        try:
+            self._tested = [_summary(rows, max_narrow) for rows in tests]
+        finally:  # the folds' own row numbers would mislead, and rows with no weight were skipped
+            if not (self._tested and source.counted.all()):
+                source.check_finite()
+        return replace(functools.reduce(operator.add, self._tested), n_rows=source.n_rows)
+
+    def problems(self, whole: Problem) -> Iterator[Problem]:
+        """Each fold's, on its training rows."""
+        after = list(itertools.accumulate(self._tested[:0:-1]))[::-1]
+        before: list[Summary] = []
+        for number in range(self.count):
+            rows = self._split(number)[0]
+            if self._tested:
+                summary = replace(
+                    functools.reduce(operator.add, before + after[number:][:1]), n_rows=rows.n_rows
+                )
+                before = [functools.reduce(operator.add, [*before, self._tested[number]])]
+            else:
+                summary = _summary(rows, self._max_narrow)
+            yield replace(whole, source=rows, summary=summary)
+
+    def held_out_costs(self, number: int, whole: Problem, theta: Array) -> Array:
+        """For each row of `theta`, which has an intercept."""
+        if self._tested and whole.quadratic:
+            moments, residual = self._tested[number], np.column_stack([theta[:, 1:], -np.ones(len(theta))])
+            variance = ((residual @ moments.covariance) * residual).sum(axis=1)
+            return 0.5 * (np.maximum(variance, 0) + (theta[:, 0] + residual @ moments.mean) ** 2)
+        rows, models = self._split(number)[1], theta.T.copy()
+
+        def totals(block: Rows) -> Array:
+            total = np.zeros(len(theta))
+            for piece in block.without_absent_rows().pieces(len(theta)):
+                h = piece.predictions(models, None).T + piece.offsets
+                total += [piece.total(values_and_slopes(whole.loss, one, piece.y)[0]) for one in h]
+            return total
+
+        return rows.reduce(totals, min_rows=min_task_rows(models)) / rows.weights.sum()

@@ -1,0 +1,79 @@
+"""Coordinate descent on the quadratic model of J, over some columns of a sparse matrix.
+
+The columns come as the rows of a `CSR`. They are centred on the fly, which eliminates the intercept.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...compiler import Buffer, Input, Output, inline, kernel, simd
+from ..coordinate import best_coordinate
+from ..steps import row_at
+from .rows import CSR, entries
+
+# The columns of `state`, which has a row for each coefficient. SLOPE is at the start, where none has moved.
+COEF, SLOPE, MEAN, CURVATURE = range(4)
+
+
+class Columns(NamedTuple):
+    matrix: CSR
+    weighted: Buffer  # each entry times its row's weight, so that a sweep reads only one value of a row
+    chosen: Input
+
+
+@kernel
+def weigh(columns: Columns, weights: Buffer, state: Output) -> None:
+    """Also leaves Σ w·x in `MEAN`, and Σ w·x² in `CURVATURE`."""
+    X, weighted, chosen = columns
+    for place in range(len(chosen)):
+        first = second = 0.0
+        for k in entries(X, chosen[place]):
+            weighted[k] = term = weights[np.uint64(X.indices[k])] * X.data[k]
+            first, second = first + term, second + term * X.data[k]
+        state[place, MEAN], state[place, CURVATURE] = first, second
+
+
+@inline
+def _weighted_dot(columns: Columns, j: int, values: Buffer) -> float:
+    """With four running sums, so that none waits for the last add."""
+    X, weighted, _ = columns
+    start, stop = np.int64(X.indptr[j]), np.int64(X.indptr[j + 1])
+    sums, rest = simd.pack((0.0, 0.0, 0.0, 0.0)), 0.0
+    for k in range(start, stop - 3, 4):
+        simd.prefetch(X.data, k)
+        found = simd.pack(simd.take(values, simd.take(X.indices, simd.span(k, 4))))
+        sums = simd.multiply_add(simd.load(weighted, k, sums), found, sums)
+    for k in range(stop - (stop - start) % 4, stop):
+        rest += weighted[k] * values[np.uint64(X.indices[k])]
+    return simd.total(sums) + rest
+
+
+@kernel
+def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Buffer, penalty: Any) -> float:
+    """Returns the largest violation that it met of the conditions for a minimum.
+
+    `moves` are those of h so far, and then their weighted sum. `total` is the sum of the weights.
+    """
+    (X, weighted, chosen), (l1, l2, positive), worst = columns, penalty, 0.0
+    for visit in range(len(order)):
+        place, later = order[visit], X.indptr[chosen[row_at(order, visit + 2)]]
+        for ahead in range(0, 64, 8):
+            simd.prefetch(weighted, later + ahead)
+            simd.prefetch(X.indices, later + ahead)
+        j, coef, mean, curvature = (
+            chosen[place],
+            state[place, COEF],
+            state[place, MEAN],
+            state[place, CURVATURE],
+        )
+        slope = state[place, SLOPE] + l2 * coef + _weighted_dot(columns, j, moves) - mean * moves[-1]
+        best = best_coordinate(coef * curvature - slope, l1, positive) / curvature
+        if best != coef:
+            change = best - coef
+            for k in entries(X, j):
+                moves[np.uint64(X.indices[k])] += change * X.data[k]
+            moves[-1] += change * mean * total
+            state[place, COEF], worst = best, max(worst, abs(change) * math.sqrt(curvature))
+    return worst
