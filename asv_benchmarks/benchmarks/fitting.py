@@ -52,6 +52,25 @@ class Losses(_Timed):
         self.run()
 
 
+class Jobs(_Timed):
+    params = ("softmax", "targets", "rolling", "groups", "wide lasso", "sparse lasso", "path with folds")
+    param_names = ("job",)
+
+    def setup(self, job: str) -> None:
+        X, y, _ = common.dense(20, 21 * 50_000)
+        wide, sparse = common.dense(3000, 1 << 20, order="F")[:2], common.sparse(20_000, 5000)[:2]
+        self.run = {
+            "softmax": lambda: fastgd.fit(X, np.digitize(y, [-3, 0, 3]), loss="softmax", l2=1e-4),
+            "targets": lambda: fastgd.fit(X, np.abs(X)),
+            "rolling": lambda: fastgd.fit_rolling(X[:, :5], y, 1000),
+            "groups": lambda: fastgd.fit_many(X, y, groups=np.arange(len(y)) % 500),
+            "wide lasso": lambda: fastgd.fit(*wide, l1=2.0),
+            "sparse lasso": lambda: fastgd.fit(*sparse, l1=3e-4),
+            "path with folds": lambda: fastgd.fit_path(X, y, folds=5, rng=0),
+        }[job]
+        self.run()
+
+
 class FitRatios:
     params = ("LinearRegression", "Ridge", "Lasso", "LogisticRegression")
     param_names = ("peer",)

@@ -46,6 +46,12 @@ def _steps(X: np.ndarray, y: np.ndarray, theta: np.ndarray) -> None:
 
 
 @numba.njit
+def _rls_steps(X: np.ndarray, y: np.ndarray, theta: np.ndarray, state: np.ndarray) -> None:
+    for i in range(len(y)):
+        fastgd.rls_step(X[i], y[i], theta, state, forget=0.999)
+
+
+@numba.njit
 def _predictions(X: np.ndarray, theta: np.ndarray) -> float:
     total = 0.0
     for x in X:
@@ -68,6 +74,8 @@ class Other(_Timed):
         "sgd_step in njit",
         "predict_row in njit",
         "lms_filter",
+        "rls_filter",
+        "rls_step in njit",
         "draw_order",
         "sparse sgd_epoch",
         "custom loss",
@@ -82,12 +90,29 @@ class Other(_Timed):
             "sgd_step in njit": lambda: _steps(X, y, theta),
             "predict_row in njit": lambda: _predictions(X, theta),
             "lms_filter": lambda: fastgd.lms_filter(y, y, np.zeros(256), 0.5, normalized=True, eps=1),
+            "rls_filter": lambda: fastgd.rls_filter(y, y, np.zeros(32), fastgd.rls_state(np.zeros(32))),
+            "rls_step in njit": lambda: _rls_steps(X, y, theta, fastgd.rls_state(theta)),
             "draw_order": lambda: fastgd.draw_order(len(y)),
             "sparse sgd_epoch": lambda: fastgd.sgd_epoch(X, y, theta, 0.01),
             "custom loss": lambda: fastgd.gradient(X, y, theta, loss=Expectile(0.9)),
             "small calls": lambda: [
                 fastgd.gradient(X[:100], y[:100], theta, loss="squared") for _ in range(1000)
             ],
+        }[kernel]
+        self.run()
+
+
+class Outputs(_Timed):
+    params = ["predict", "gradient", "sgd_epoch"], ["dense", "sparse"]
+    param_names = "kernel", "rows"
+
+    def setup(self, kernel: str, rows: str) -> None:
+        X = (common.sparse(20_000, 1000) if rows == "sparse" else common.dense(100, 1 << 21))[0]
+        y, theta = np.arange(X.shape[0]) % 10.0, np.zeros((10, X.shape[1] + 1))
+        self.run = {
+            "predict": lambda: fastgd.predict(X, theta),
+            "gradient": lambda: fastgd.gradient(X, y, theta, loss="softmax"),
+            "sgd_epoch": lambda: fastgd.sgd_epoch(X, y, theta, 0.001, loss="softmax"),
         }[kernel]
         self.run()
 

@@ -101,9 +101,9 @@ def fit_path(
 
     Examples
     --------
-    >>> path = fastgd.fit_path([[1, 1], [2, 1], [3, 0], [4, 0]], [8, 7, 3, 3], n_penalties=3)
-    >>> path.l1.round(3), (path.coef != 0).sum(axis=1)
-    (array([2.375, 0.075, 0.002]), array([0, 2, 2]))
+    >>> path = fastgd.fit_path([[1, 1], [2, 1], [3, 0], [4, 0]], [8, 7, 3, 3], n_penalties=3, min_ratio=0.01)
+    >>> path.l1.round(5), (path.coef != 0).sum(axis=1)
+    (array([2.375  , 0.2375 , 0.02375]), array([0, 2, 2]))
     """
     formula = checked_loss(loss)
     if formula.has_kink or formula.couples_outputs:

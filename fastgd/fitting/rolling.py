@@ -40,10 +40,10 @@ def _cores(series: Series, window: int) -> Array:
     """
     count = -(-len(series.X) // series.segment)
     length = min(window // series.segment - 1, count)
-    cores = np.zeros((count, triangle_size(series.X.shape[1] + 1) // LANES))
+    shape = count, triangle_size(series.X.shape[1] + 1) // LANES
     if not length:
-        return cores
-    runs, run, taken = np.empty(cores.shape), 1, 1
+        return np.broadcast_to(0.0, shape)
+    cores, runs, run, taken = np.zeros(shape), np.empty(shape), 1, 1
     _in_tasks(series, count, lambda first, part: factor_segments(series, first, runs[part]))
 
     def add(stored: Array, others: Array) -> None:
