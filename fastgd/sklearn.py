@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from . import errors
 from .arguments import tables
-from .arguments.arrays import check_unmasked
+from .arguments.arrays import check_unmasked, on_device
 from .arguments.labels import check_indexes, is_pandas
 from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, with_checked_targets
@@ -147,6 +147,10 @@ class _GD(Stored, BaseEstimator):
         scikit-learn knows only names that are strings, and not those of every library.
         """
         for name, values in zip("Xy", (X, *y), strict=False):
+            if on_device(values):
+                raise TypeError(
+                    f"{name} is on a CUDA device, and the estimators have no GPU path; use fastgd.fit"
+                )
             check_unmasked(name, values)
         frame = tables.frame_or_none(X)
         names = None if frame is None else tuple(frame.columns)
@@ -164,7 +168,7 @@ class _GD(Stored, BaseEstimator):
     def _training_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Rows, Array, Any]:
         """X as rows with no targets yet, y, and the weights."""
         check_indexes(X=X, y=y, sample_weight=sample_weight)
-        numeric = isinstance(self, RegressorMixin)
+        numeric = isinstance(self, RegressorMixin) and not on_device(y)
         several = numeric and y is not None and (getattr(y, "shape", None) or np.asarray(y).shape)[1:] > (1,)
         (X, y), rounding = self._validated(X, reset, y, y_numeric=numeric, multi_output=several)
         rows = as_rows(X)

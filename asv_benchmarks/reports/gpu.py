@@ -44,11 +44,12 @@ def measure(n: int, dtype: str, order: str) -> list[object]:
         (X.nbytes + y.nbytes) / ours / 1e9,
         read / ours,
         *(peer / ours for peer in peers),
+        fastest(lambda: fastgd.fit(X, y), rounds=3)[0] / read,
     ]
 
 
 if __name__ == "__main__":
     print(torch.cuda.get_device_name())
     cases = itertools.product((8, 32, 100, 300, 1000), ("float32", "float64"), "CF")
-    header = "n", "dtype", "order", "GB/s", "share of read", "× CuPy", "× PyTorch"
+    header = "n", "dtype", "order", "GB/s", "share of read", "× CuPy", "× PyTorch", "fit, in reads"
     print(table(header, itertools.starmap(measure, cases)))

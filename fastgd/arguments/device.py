@@ -1,24 +1,36 @@
 """From `__cuda_array_interface__` to a source on the device, with no copy."""
 
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from ..compiler import Array
 from ..extras import require
 from ..losses import Loss
-from .arrays import check_shape, on_device
+from .arrays import check_shape, on_device, result_dtype
+from .numbers import is_real, number
+from .outputs import NO_GPU_PATH
 from .sources import ROLES
 from .targets import Given
 
 require("numba_cuda", "cuda")
+if np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0" and version("numba-cuda").startswith("0.30."):
+    raise ImportError(
+        f"the GPU path needs numba-cuda, whose release 0.30 cannot compile under NumPy {np.__version__}. "
+        'Run: pip install "numpy<2.5"'
+    )
 
 from numba import cuda
 
-from ..data.cuda import MAX_FEATURES, DeviceSource
+from ..data.cuda.memory import Matrix
+from ..data.cuda.passes import Columns
+from ..data.cuda.rows import DeviceRows
+from ..data.cuda.source import MAX_FEATURES, DeviceSource, mean_of
 
 
-def _view(name: str, values: Any, rows: int | None = None) -> Any:
-    """A 2-D view that is ready to be read. With `rows`, it must be one column of that length."""
+def _view(name: str, values: Any, rows: int | None = None) -> Matrix:
+    """A view that is ready to be read. With `rows`, it must be one column of that length."""
     if not on_device(values):
         raise TypeError(f"X is on a CUDA device and {name} is on the host; move {name} to the device")
     interface = dict(values.__cuda_array_interface__)
@@ -29,18 +41,30 @@ def _view(name: str, values: Any, rows: int | None = None) -> Any:
         )
     if rows is not None and shape not in ((rows,), (rows, 1)):
         raise ValueError(f"{name} must have one value for each of the {rows} rows of X; got shape {shape}")
-    if len(shape) == 1:
-        strides = interface.get("strides")
-        interface |= {"shape": (*shape, 1), "strides": strides and (*strides, dtype.itemsize)}
-    elif len(shape) != 2:
+    if len(shape) not in (1, 2):
         raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {shape}")
-    check_shape(*interface["shape"])
+    (m, n), size = (*shape, 1)[:2], dtype.itemsize
+    check_shape(m, n)
+    strides = (*(interface.get("strides") or (n * size, size)), size)[:2]
+    if any(stride % size for stride in strides):
+        raise ValueError(f"{name} on a device must have strides of whole values; make a contiguous copy")
+    down, across = strides[0] // size, strides[1] // size
     # The producer may still be writing. PyTorch names no stream, so then all must finish.
-    if (stream := interface.pop("stream", None)) is None:
+    if (stream := interface.get("stream")) is None:
         cuda.synchronize()
     else:
         cuda.external_stream(stream).synchronize()
-    return cuda.from_cuda_array_interface(interface, owner=values, sync=False)
+    start, extent = (
+        -min((m - 1) * down, 0) - min((n - 1) * across, 0),
+        (m - 1) * abs(down) + (n - 1) * abs(across) + 1,
+    )
+    flat = {
+        "shape": (extent,),
+        "typestr": dtype.str,
+        "data": (interface["data"][0] - start * size, False),
+        "version": 3,
+    }
+    return Matrix(cuda.from_cuda_array_interface(flat, owner=values, sync=False), start, down, across, (m, n))
 
 
 def device_source(X: Any, given: Given, loss: Loss, outputs: int | None) -> DeviceSource:
@@ -49,7 +73,7 @@ def device_source(X: Any, given: Given, loss: Loss, outputs: int | None) -> Devi
         raise TypeError("a custom loss has no GPU path; copy the data to the host, or use a built-in loss")
     y_shape = getattr(given[0], "__cuda_array_interface__", {}).get("shape", ())
     if outputs or loss.couples_outputs or (outputs is not None and tuple(y_shape[1:]) > (1,)):
-        raise TypeError("many outputs, of softmax or a 2-D y, have no GPU path; copy the data to the host")
+        raise TypeError(NO_GPU_PATH)
     matrix = _view("X", X)
     m, n = matrix.shape
     if n > MAX_FEATURES:
@@ -57,4 +81,27 @@ def device_source(X: Any, given: Given, loss: Loss, outputs: int | None) -> Devi
     y, weights, offset = (
         None if v is None else _view(name, v, m) for name, v in zip(ROLES, given, strict=True)
     )
-    return DeviceSource(matrix, (matrix[:, :1] if y is None else y, weights, offset), loss)
+    return DeviceSource(
+        DeviceRows(matrix, Columns(y or matrix._replace(shape=(m, 1)), weights, offset), loss)
+    )
+
+
+def predict_on_device(source: Any, theta: Array, out: Any, offset: Any) -> Any:
+    if out is not None:
+        raise TypeError("out has no GPU path; predict returns a new device array")
+    added = (
+        None
+        if offset is None
+        else number("offset", offset)
+        if is_real(offset)
+        else _view("offset", offset, source.n_rows)
+    )
+    return source.predict(theta, added, result_dtype(source.dtype, theta))
+
+
+def mean_on_device(h: Any, loss: Any) -> Any:
+    return (
+        h
+        if getattr(loss, "inverse_link", Loss.inverse_link) is Loss.inverse_link
+        else mean_of(h, getattr(loss, "gives_probability", False))
+    )

@@ -16,6 +16,7 @@ from ..losses.softmax import MAX_OUTPUTS
 from .arrays import check_real_array, check_writable, floats, row, vector
 
 ANY = 0  # as a number of outputs: as many as y has
+NO_GPU_PATH = "many outputs, of softmax or a 2-D y, have no GPU path; copy the data to the host"
 _TOO_MANY = f"theta must have from 1 to {MAX_OUTPUTS:,} outputs, with a row for each"
 
 

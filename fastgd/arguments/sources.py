@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from .sparse import ALL_ROWS, as_csr, check_entries, is_sparse, is_type_of
 from .targets import Given, checked_targets
 
 ROLES = "y", "sample_weight", "offset"
-SomeSource = TypeVar("SomeSource", bound=Source)
 
 
 class CompiledRows(NamedTuple):
@@ -98,10 +97,6 @@ def with_names_taken(X: Any, given: Given) -> tuple[Any, Given]:
     return X, (y, weights, offset)
 
 
-def for_fitting(source: SomeSource, loss: Loss) -> SomeSource:
-    return source.for_fitting().with_offset_for(loss) if isinstance(source, Rows) else source
-
-
 def checked_chunk(X: Any, given: Given, loss: Loss, names: Names) -> Rows | None:
     return as_chunk(as_rows(X, given, loss, names=names, strict=True), loss)
 
@@ -114,12 +109,12 @@ def as_chunk(rows: Rows, loss: Loss) -> Rows | None:
     if not rows.counted.any():
         rows.check_finite()
         return None
-    return for_fitting(rows, loss)
+    return rows.for_fitting(loss)
 
 
 def _loaded(X: Any, given: Given | None, loss: Loss, outputs: int | None = ANY) -> Rows | None:
     rows = as_rows(X, given, loss, outputs=outputs)
-    return for_fitting(rows, loss) if rows.n_rows else None
+    return rows.for_fitting(loss) if rows.n_rows else None
 
 
 def _load_block(loss: Loss, outputs: int | None, X: Any, y: Any, weights: Any, offset: Any) -> Rows | None:
@@ -227,6 +222,9 @@ def features_only(X: Any) -> Any:
     """2-D X, as a source that can predict."""
     if is_dask(X):
         _refuse_flat(X.shape)
+        return as_source(X, None, LEAST_SQUARES, False)
+    if type(X) is not np.ndarray and on_device(X):
+        _refuse_flat(X.__cuda_array_interface__["shape"])
         return as_source(X, None, LEAST_SQUARES, False)
     rows = as_rows(X, flat=False)
     check_shape(rows.n_rows, rows.n_features)

@@ -18,7 +18,8 @@ from ..kernels.sums import GRADIENT, taken
 from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_task
 from ..losses import Loss
 from ..optimizers import Optimizer
-from .rows import Rows, bit_sum, doubled
+from .block import doubled
+from .rows import Rows, bit_sum
 from .summary import Summary
 from .threads import map_reduce
 

@@ -14,17 +14,17 @@ from ..kernels.buffers import padded
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, Targets, sliced
 from ..kernels.tasks import MIN_TASK_ROWS, dense_work, rows_per_task
-from ..losses import LEAST_SQUARES, Loss
+from ..losses import Loss
 from ..optimizers import Optimizer
+from .block import Block
 from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
 from .summary import Summary, rounding_of
 from .threads import map_reduce
 
 WILD = 1e60
-PIECE = 1 << 20  # numbers
 
 
-class Rows(Blocks):
+class Rows(Block, Blocks):
     in_memory = True
     first_row = 0  # of a block, within the rows it was cut from
 
@@ -34,23 +34,9 @@ class Rows(Blocks):
         self.rounding = rounding_of(X.dtype) if rounding is None else rounding  # for all columns, or for each
 
     @property
-    def y(self) -> Array:
-        return self.targets.y
-
-    @property
     def y_columns(self) -> Array:
         """y as a matrix, even for one target."""
         return self.y if self.y.ndim == 2 else self.y[:, None]
-
-    @property
-    def weights(self) -> Array:
-        """Empty for all ones."""
-        return self.targets.weights
-
-    @property
-    def offsets(self) -> Array:
-        """One for each row, zeros if none was given."""
-        return self.targets.offset if len(self.targets.offset) else np.zeros(self.n_rows)
 
     @property
     def work(self) -> int:
@@ -69,7 +55,10 @@ class Rows(Blocks):
         with np.errstate(all="ignore"):
             return map_reduce(lambda k: function(self.block(k * size, size)), -(-self.n_rows // size), merge)
 
-    def for_fitting(self) -> Self:
+    def for_fitting(self, loss: Loss) -> Self:
+        return self._tamed()._with_offset_for(loss)
+
+    def _tamed(self) -> Self:
         """These rows, but with those of weight 0 zeroed if any is so wild that it could overflow."""
         absent = self.weights == 0
         if not absent.any():
@@ -89,16 +78,12 @@ class Rows(Blocks):
             y=np.where(absent, self.y[[absent.argmin()]].T, self.y.T).T
         )
 
-    def with_offset_for(self, loss: Loss) -> Self:
+    def _with_offset_for(self, loss: Loss) -> Self:
         """A loss of the residual has the offset taken off y, so that moments and ranges see it."""
         if not len(offset := self.targets.offset):
             return self
         check_finite("offset", offset, self.first_row)
         return self.with_targets(y=self.y - offset, offset=offset[:0]) if loss.of_residual else self
-
-    def without_absent_rows(self) -> Self:
-        """Or with them, if that is as quick to work on."""
-        return self
 
     def chunks(self) -> "Iterator[Rows]":
         return iter([self])
@@ -106,11 +91,6 @@ class Rows(Blocks):
     def stretches(self, order: Array, unit: int) -> "Iterator[tuple[Rows, Array]]":
         """Rows and orders that make the same visits, in pieces that are whole `unit`s and quick to fetch."""
         return iter([(self, order)])
-
-    def changed(self, **fields: Any) -> Self:
-        copy = object.__new__(type(self))
-        copy.__dict__ = self.__dict__ | fields
-        return copy
 
     def block(self, start: int, size: int) -> Self:
         rows = slice(start, min(start + size, self.n_rows))
@@ -120,11 +100,6 @@ class Rows(Blocks):
             n_rows=rows.stop - start,
             first_row=self.first_row + start,
         )
-
-    def pieces(self, width: int) -> Iterator[Self]:
-        """Blocks so short that `width` numbers for each row take little memory."""
-        size = 1 + PIECE // width
-        return (self.block(start, size) for start in range(0, self.n_rows, size))
 
     def dense_rows(self, chosen: Array | slice) -> Array:
         return self.X[chosen]
@@ -154,45 +129,12 @@ class Rows(Blocks):
         self._add_sums(theta, shift, loss, sums)
         return sums
 
-    def precise_sums(self, theta: Array, shift: Array) -> Array:
-        """`sums` for least squares, `doubled`, as precisely as these rows allow. `theta` is for the raw X."""
-        centred = np.append(theta[0] + shift[: self.n_features] @ theta[1:], theta[1:])
-        return doubled(self.block_sums(centred, shift, LEAST_SQUARES)[:, None])
-
-    def predictions(self, theta: Array, shift: Array | None) -> Array:
-        h = np.empty((self.n_rows, *theta.shape[1:]))
-        self.predict_into(theta, shift, h)
-        return h
-
-    def h_at(self, theta: Array, shift: Array | None) -> Array:
-        """`predictions`, with the offset."""
-        h = self.predictions(theta, shift)
-        return h + self.targets.offset if len(self.targets.offset) else h
-
     def with_targets(self, **fields: Array) -> Self:
         return self.changed(targets=self.targets._replace(**fields))
-
-    def weighted(self, values: Array) -> Array:
-        return values * self.weights if len(self.weights) else values
-
-    @property
-    def counted(self) -> Array:
-        """Which rows have weight."""
-        return self.weights > 0 if len(self.weights) else np.ones(self.n_rows, bool)
-
-    def total(self, values: Array) -> float:
-        """Their weighted sum, to which a row of weight 0 adds nothing, whatever its value."""
-        return float(self.reweighted(values).weights.sum())
 
     def viewed(self, view: View) -> "Rows":
         with np.errstate(all="ignore"):
             return view(self)
-
-    def reweighted(self, factors: Array) -> Self:
-        """With each weight times its factor. A row of weight 0 keeps it, whatever its factor."""
-        return self.with_targets(
-            weights=np.where(self.weights > 0, factors * self.weights, 0) if len(self.weights) else factors
-        )
 
     def block_summary(self, max_narrow: int) -> Summary:
         wide = self.n_features > min(max_narrow, self.max_narrow)
@@ -232,13 +174,6 @@ class Rows(Blocks):
     def _first_nonfinite(self) -> tuple[int, int, float] | None: ...
 
     @abstractmethod
-    def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None: ...
-
-    @abstractmethod
-    def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
-        """With Z = X − origin − offset and P = Z @ directions: ZᵀWP, stacked on PᵀWP."""
-
-    @abstractmethod
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:
         """The largest weighted squared norm of a row, as an epoch would scale it."""
 
@@ -247,18 +182,8 @@ class Rows(Blocks):
         """Updates `work`, the model on X − shift (see `kernels.workspace`). Returns the losses' sum."""
 
     @abstractmethod
-    def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """|X − anchor| in pieces, each with the row and column numbers that broadcast to it."""
-
-    @abstractmethod
     def checksum(self) -> int:
         """Of the bits of the rows, whatever their order."""
-
-
-def doubled(*parts: Array) -> Array:
-    """The sum of each row of the parts, as two columns: its float, and what that leaves out."""
-    rows = np.hstack(parts).tolist()
-    return np.array([(high := math.fsum(row), math.fsum([*row, -high])) for row in rows])
 
 
 def bit_sum(*arrays: Array) -> int:

@@ -7,7 +7,7 @@ function to its rows on the host, and a `Sequential` one can run an epoch.
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Source(ABC):
     names: Names = None
     has_offset = False  # whether the caller gave one
     in_memory = False  # whether one more pass is cheap
+    on_host = True  # whether X is, so that a look at each row's y costs little beside a pass
     exact_moments = True  # whether columns are centred before they are squared
     max_narrow = 4096  # with more features, no n × n matrix is formed
     why_no_epochs = ""  # for one that is not `Sequential`
@@ -50,6 +51,10 @@ class Source(ABC):
     @abstractmethod
     def summarise(self, max_narrow: int) -> Summary:
         """With all second moments, if there are at most `max_narrow` features."""
+
+    def for_fitting(self, loss: Loss) -> Self:
+        """Ready for the many passes of a fit."""
+        return self
 
     @abstractmethod
     def check_finite(self) -> None:
@@ -98,7 +103,7 @@ class _Viewed(Blocks):
     def __init__(self, source: Blocks, view: View) -> None:
         self._source, self._view = source, view
         self.n_features, self.names = source.n_features, source.names
-        self.has_offset = source.has_offset
+        self.has_offset, self.on_host = source.has_offset, source.on_host
 
     def reduce(
         self,

@@ -40,7 +40,7 @@ class SparseRows(Rows):
     X: SparseMatrix
     full: Array | None = None  # the columns with an entry in every row that has weight, if there are any
 
-    def for_fitting(self) -> Self:
+    def _tamed(self) -> Self:
         """Statistics need each entry to be stored once."""
         rows, matrix = self, self.matrix()
         if not matrix.has_canonical_format:
@@ -49,7 +49,7 @@ class SparseRows(Rows):
             rows = self.changed(
                 X=SparseMatrix(CSR(matrix.data, matrix.indices, matrix.indptr, self.n_features))
             )
-        rows = Rows.for_fitting(rows)
+        rows = Rows._tamed(rows)
         counted = rows.counted
         if not counted.any() or not np.diff(rows.X.indptr)[counted].min():
             return rows

@@ -43,7 +43,7 @@ def check_data(kind: str, prepared: Prepared) -> None:
         raise ValueError("covariance is for one output; fit each column of y on its own")
     if prepared.source is None and kind == "robust":
         raise ValueError('Moments have no rows, so they have only covariance="classic"; or use Chunks')
-    if prepared.summary.wide:
+    if prepared.summary.wide or not getattr(prepared.source, "on_host", True):
         raise ValueError(
             "covariance is not offered for wide data or on a GPU; use fewer features, on the host"
         )

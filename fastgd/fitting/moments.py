@@ -4,8 +4,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..arguments.arrays import on_device
 from ..arguments.labels import by_name
-from ..arguments.sources import checked_chunk
+from ..arguments.sources import as_source, checked_chunk
 from ..data.source import Names
 from ..data.summary import Summary
 from ..losses import LEAST_SQUARES
@@ -75,6 +76,11 @@ class Moments(Stored):
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Adds rows, as `fit` takes them: all of them, or on an error none. Returns the moments."""
+        if on_device(X):
+            source = as_source(X, (y, sample_weight, None), LEAST_SQUARES, False).for_fitting(LEAST_SQUARES)
+            self._check_width(source.n_features)
+            summary = source.summarise(MAX_FEATURES)
+            return self._add(summary, None) if summary.weight else self
         X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
         rows = checked_chunk(X, (y, sample_weight, None), LEAST_SQUARES, self._names)
         if rows is None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..arguments.labels import by_rows
 from ..arguments.random import check_row_count
-from ..arguments.sources import as_source, dask_frame_source, for_fitting, is_dask_frame, with_names_taken
+from ..arguments.sources import as_source, dask_frame_source, is_dask_frame, with_names_taken
 from ..arguments.targets import Given, check_weight
 from ..compiler import Array
 from ..data.rows import Rows
@@ -59,10 +59,10 @@ def prepare(
 
 
 def survey(source: Source, loss: Loss, settings: Settings, summarise: Summarise | None = None) -> Prepared:
-    source, stochastic = for_fitting(source, loss), isinstance(settings.solver, SGD)
+    source, stochastic = source.for_fitting(loss), isinstance(settings.solver, SGD)
     if stochastic:
         in_sequence(source)
-    if loss.has_kink and (isinstance(settings.solver, Batch) or not isinstance(source, Blocks)):
+    if loss.has_kink and (isinstance(settings.solver, Batch) or not source.on_host):
         raise ValueError(
             f'{loss.loss_name} loss has a kink, so fit takes it with solver="auto" or "sgd", '
             "and not with Batch or on a GPU"

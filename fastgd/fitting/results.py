@@ -4,13 +4,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..arguments.arrays import on_device
 from ..arguments.labels import as_one_row, by_name, check_indexes
-from ..arguments.sources import as_rows, is_dask, is_dask_frame
+from ..arguments.sources import as_rows, as_source, is_dask, is_dask_frame
 from ..arguments.sparse import is_sparse
 from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
-from ..losses import BUILT_IN, Loss
+from ..losses import BUILT_IN, LEAST_SQUARES, Loss
 from ..ops.batch import predict, predict_source
 from .stored import State, Stored
 
@@ -131,6 +132,10 @@ class Fit(Stored):
             )
         if type(X) is np.ndarray and X.size and X.shape[1:] == (n,):
             return predict(X, self.theta) if offset is None else predict(X, self.theta, offset=offset)
+        if on_device(X):
+            source = as_source(X, None, LEAST_SQUARES, False)
+            self._check_width(source.X.shape)
+            return predict_source(source, self.theta.T, None, offset)
         if is_dask(X):
             self._check_width(X.shape)
             return predict(X[:, None] if X.ndim == 1 else X, self.theta, offset=offset)
@@ -153,6 +158,10 @@ class Fit(Stored):
         """The mean of y: eʰ for Poisson, Gamma and Tweedie loss, the probability for logistic, and else h."""
         link = getattr(BUILT_IN.get(self._loss_name), "inverse_link", Loss.inverse_link)
         h = self.predict(X, offset=offset)
+        if on_device(h):
+            from ..arguments.device import mean_on_device
+
+            return mean_on_device(h, BUILT_IN.get(self._loss_name))
         return h.map_blocks(link, dtype=h.dtype) if is_dask(h) else link(h)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:

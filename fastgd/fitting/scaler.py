@@ -8,7 +8,7 @@ import numpy as np
 from ..arguments.arrays import named_floats, vector
 from ..arguments.labels import as_one_row
 from ..arguments.numbers import choose
-from ..arguments.sources import as_source, for_fitting
+from ..arguments.sources import as_source
 from ..arguments.sparse import is_sparse
 from ..compiler import Array
 from ..data.source import Names, column_label
@@ -142,7 +142,7 @@ def fit_scaler(X: Any, method: str = "standard") -> Scaler:
     (array([20.]), array([10.]))
     """
     choose("method", method, METHODS)
-    source = for_fitting(as_source(X, None, LEAST_SQUARES, False), LEAST_SQUARES)
+    source = as_source(X, None, LEAST_SQUARES, False).for_fitting(LEAST_SQUARES)
     summary = source.summarise(max_narrow=0)
     check_range(summary, source.names)
     return Scaler(*shift_and_scale(summary, method), method, source.names)

@@ -30,7 +30,7 @@ def predict(X: Any, theta: Any, *, out: Array | None = None, offset: Any = None)
 
     Parameters
     ----------
-    X : array, table, sparse matrix or Dask array of shape (m, n)
+    X : array, table, sparse matrix, Dask array or device array of shape (m, n)
     theta : array of shape (n + 1,) or (n,)
         With n + 1 values, the first is the intercept. A 2-D `theta` has such a row for each of k
         outputs, and h is then (m, k).
@@ -42,7 +42,7 @@ def predict(X: Any, theta: Any, *, out: Array | None = None, offset: Any = None)
     Returns
     -------
     array of shape (m,)
-        Lazy, for a Dask array.
+        Lazy for a Dask array, and on the device for a device array.
 
     Examples
     --------

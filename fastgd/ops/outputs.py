@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arguments.arrays import FLOAT32, FLOAT64, check_theta, floats, in_precision, may_overlap, result_dtype
 from ..arguments.numbers import non_negative
-from ..arguments.outputs import checked_matrix_out
+from ..arguments.outputs import NO_GPU_PATH, checked_matrix_out
 from ..arguments.sources import CompiledRows, as_rows
 from ..arguments.sparse import ALL_ROWS, is_type_of
 from ..arguments.targets import check_weight, refuse_offset
@@ -160,6 +160,8 @@ def _predict_block(theta: Array, empty: Array, block: Any) -> Array:
 def predict(source: Any, theta: Array, out: Any, offset: Any) -> Array:
     if isinstance(source, Rows):
         return _predict_rows(source, theta, out, offset)
+    if not source.on_host:
+        raise TypeError(NO_GPU_PATH)
     refuse_offset(offset)
     if out is not None:
         raise TypeError("out cannot be used with a Dask array, whose predictions are lazy")

@@ -31,7 +31,8 @@ SMALL = SERIAL_WORK // 2 - 1  # numbers in X, up to which a pass stays on one th
 
 
 def pass_sums(source: Any, theta: Array, loss: Loss, gradient: bool) -> Array:
-    dtype = result_dtype(source.dtype, source.targets.y) if isinstance(source, Rows) else np.float64
+    y = source.y if isinstance(source, Rows) else None if source.on_host else source.rows.given.y
+    dtype = np.float64 if y is None else result_dtype(source.dtype, y)
     return source.sums(in_precision(dtype, theta), None, loss, gradient)
 
 
@@ -91,6 +92,10 @@ def _predict_lazily(X: Any, theta: Array, offset: Any, dtype: Any) -> Any:
 
 
 def pass_predict(source: Any, theta: Array, out: Any, offset: Any) -> Array:
+    if not source.on_host:
+        from ..arguments.device import predict_on_device
+
+        return predict_on_device(source, theta, out, offset)
     dtype = result_dtype(source.dtype, theta)
     if not isinstance(source, Rows):
         if out is not None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import cast
 
 from ..compiler import Array
-from ..data.source import Blocks
 from .kinks import with_kink
 from .least_squares import least_squares
 from .newton import newton, warm_up
@@ -25,7 +24,7 @@ def _route(problem: Problem) -> Route:
         return with_kink
     if not problem.summary.wide:
         return newton
-    return wide if problem.penalty.smooth or not isinstance(problem.source, Blocks) else working_set
+    return wide if problem.penalty.smooth or not problem.data.on_host else working_set
 
 
 def auto(problem: Problem, start: Array | Point | None, tol: float, polish: bool = True) -> Iterator[Iterate]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compiler import Array
-from ..data.rows import doubled
+from ..data.block import doubled
 from .bounds import dual_gap
 from .hessian import Hessian, of_moments
 from .lasso import SENSITIVE, on_supports

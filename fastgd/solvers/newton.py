@@ -44,6 +44,8 @@ def _damped_curvature(problem: Problem, damping: float) -> Callable[[Array, Arra
 def curved_view(problem: Problem, x: Array, damping: float) -> View:
     """The rows, weighted so that their moments are the Hessian at x."""
     curvature, shift = _damped_curvature(problem, damping), problem.padded_shift
+    if not (damping or (loss := problem.loss).has_flat_regions):
+        return lambda rows: rows.curved(loss, x, shift)
     return lambda rows: rows.reweighted(curvature(rows.h_at(x, shift), rows.y))
 
 

@@ -210,17 +210,15 @@ class Problem:
 
     @property
     def _sees_offset(self) -> bool:
-        """Rows on the host have it taken off y, if the loss allows."""
-        return getattr(self.source, "has_offset", False) and not (
-            self.loss.of_residual and isinstance(self.source, Blocks)
-        )
+        """It has been taken off y, if the loss allows."""
+        return getattr(self.source, "has_offset", False) and not self.loss.of_residual
 
     def _tangent(self, constant: float) -> Tangent:
         loss = self.loss
-        if not isinstance(self.source, Blocks):
+        if not self.data.on_host:
             point = self.measure(np.append(constant, np.zeros(self.n)), gradient=False)
             return Tangent(constant, point.cost, float(point.slope[0]))
-        sums = self.source.reduce(lambda rows: constant_sums(loss, constant, rows.targets))
+        sums = self.rows.reduce(lambda rows: constant_sums(loss, constant, rows.targets))
         return Tangent(constant, float(sums[COST] / sums[WEIGHT]), float(sums[GRADIENT] / sums[WEIGHT]))
 
     @cached_property
@@ -232,7 +230,7 @@ class Problem:
 
     def _constant_from_terms(self) -> float | None:
         loss = self.loss
-        if not isinstance(self.source, Blocks) or loss.terms_of_constant(np.ones(1), np.zeros(1)) is None:
+        if not self.data.on_host or loss.terms_of_constant(np.ones(1), np.zeros(1)) is None:
             return None
 
         def totals(rows: Rows) -> Array:
@@ -240,7 +238,7 @@ class Problem:
                 [rows.total(terms) for terms in loss.terms_of_constant(rows.y, rows.offsets) or ()]
             )
 
-        sums = self.source.reduce(totals)
+        sums = self.rows.reduce(totals)
         return loss.constant_from_terms(*sums) if np.isfinite(sums).all() and sums[-1] else None
 
     @cached_property
@@ -302,7 +300,7 @@ class Problem:
         """The loss's largest curvature, or else a typical one."""
         loss = self.loss
         known = loss.max_curvature or loss.curvature_at_mean(float(self.summary.mean[-1]))
-        return known or (self._at_constant[0] if isinstance(self.source, Blocks) else 1.0)
+        return known or self._at_constant[0]
 
     @property
     def cost_size(self) -> float:

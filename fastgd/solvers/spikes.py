@@ -39,14 +39,8 @@ def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
 
     def count(rows: Rows) -> Array:
         """For each column, its drowned entries and the sum of their logarithms. Last, the light rows."""
-        totals, counted = np.zeros((2, n + 1)), rows.counted
-        for distances, row, column in rows.distances(anchor):
-            if (drowned := (distances < near[column]) & (distances > 0)).any():
-                drowned &= counted[row]
-                columns = np.broadcast_to(column, distances.shape)[drowned]
-                totals += [np.bincount(columns, terms, n + 1) for terms in (None, np.log(distances[drowned]))]
-        totals[0, n] = np.count_nonzero((rows.weights > 0) & (rows.weights < light))
-        return totals
+        light_rows = np.count_nonzero((rows.weights > 0) & (rows.weights < light))
+        return np.column_stack([rows.drowned(anchor, near), [light_rows, 0]])
 
     counts, logarithms = source.reduce(count)
     spiked = counts[:n] > BY_CHANCE * summary.n_rows

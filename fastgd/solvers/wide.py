@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compiler import Array
-from ..data.source import Blocks
 from .bounds import dual_gap
 from .newton import curved_view
 from .problem import EPS, Point, Problem
@@ -65,8 +64,7 @@ def wide(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     plain, lowest = _diagonal(problem), -math.inf
     inverse = np.where(problem.free, -1 / plain, 0.0)
     unpenalised = not problem.penalty.has_cost
-    watchful = problem.loss.can_saturate and isinstance(problem.source, Blocks)
-    watchful = watchful and (unpenalised or problem.spikes is not None)
+    watchful = problem.loss.can_saturate and (unpenalised or problem.spikes is not None)
     steps, next_try = lbfgs(problem, point, lambda slope: inverse * slope), 0
     gap = wide_gap(problem, point, allowed(point))
     for iteration in itertools.count():

@@ -5,15 +5,16 @@ import pytest
 
 import fastgd
 from fastgd import Batch, reference
+from fastgd.sklearn import GDRegressor
 
-from ...helpers import LOSSES, close, random_problem, regression, targets
+from ...helpers import LAYOUTS, LOSSES, close, random_problem, regression, targets
 from .conftest import Simulated
 
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_kernels_against_the_reference(rng, to_device, order, dtype):
-    for turn, (m, n) in enumerate(itertools.product([1, 9, 21], [1, 2, 3, 8, 19])):
+    for turn, (m, n) in enumerate(itertools.product([1, 9, 21], [1, 2, 3, 7, 19])):
         X, y, w, theta = random_problem(rng, m, n, dtype, intercept=turn % 4 > 0)
         options = {
             "loss": LOSSES[turn % 3 - turn // 9],
@@ -25,9 +26,66 @@ def test_kernels_against_the_reference(rng, to_device, order, dtype):
         A, b = to_device(np.asarray(X, order=order)), to_device(y)
         options["sample_weight"] = None if w is None else to_device(w)
         found = fastgd.cost_and_gradient(A, b, theta, **options)
-        close(found[0], J)
+        close(found[0], J, 1e-11 if dtype is np.float64 else 1e-6)
         close(found[1], slope, 1e-11 if dtype is np.float64 else 1e-6)
         assert found[1].dtype == dtype
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("n", [3, 19])
+def test_any_strides_and_predictions(rng, to_device, layout, n):
+    X, y, _, theta = random_problem(rng, 7, n)
+    A, b = to_device(LAYOUTS[layout](X)), to_device(y[::-1].copy()[::-1])
+    close(fastgd.gradient(A, b, theta), reference.gradient(X, y, theta))
+    close(fastgd.predict(A, theta, offset=b).copy_to_host(), reference.predict(X, theta, offset=y))
+    close(fastgd.predict(A, theta[1:], offset=2).copy_to_host(), X @ theta[1:] + 2)
+
+
+@pytest.mark.parametrize("loss", ["squared", "logistic", "gamma"])
+def test_a_fit_predicts_on_the_device(rng, to_device, loss):
+    X, y, *_ = random_problem(rng, 9, 2)
+    model = fastgd.fit(X, y, loss=loss)
+    mean = model.predict_mean(to_device(X))
+    assert mean.__cuda_array_interface__["shape"] == (9,)
+    close(mean.copy_to_host(), model.predict_mean(X))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
+@pytest.mark.parametrize("order", "CF")
+def test_least_squares_takes_the_exact_route(rng, to_device, order):
+    X, y = regression(rng, 30, 3)
+    X, w = np.asarray(np.add(X, [1.7e9, 0, 0]), order=order), np.arange(30) % 3.0
+    model, expected = fastgd.fit(to_device(X), to_device(y)), fastgd.fit(X, y)
+    close(model.coef, expected.coef, 1e-10)
+    assert model.n_iter == 1
+    X[0] = 1e300  # with no weight
+    moments = fastgd.Moments().update(*map(to_device, (X, y, w)))
+    close(fastgd.fit(moments, l1=0.1).coef, fastgd.fit(X, y, sample_weight=w, l1=0.1).coef, 1e-10)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
+def test_dirty_data_keeps_the_promise(rng, to_device):
+    X, y = regression(rng, 10, 2)
+    X = np.c_[X, X[:, 0] + 1e-7 * rng.normal(size=10), 2 * X[:, 1]]
+    close(fastgd.fit(to_device(X), to_device(y)).cost, fastgd.fit(X, y).cost, 1e-8)
+    x, labels = np.array([-3, -2, -1, -0.5, 0.5, 1, 2, 3, 1e15]), np.array([0.0, 0, 0, 1, 0, 1, 1, 1, 1])
+    close(fastgd.fit(to_device(x), to_device(labels), loss="logistic").theta, [0, 1.441746], 1e-6)
+    y = np.where(np.arange(11) == 5, 1e12, 1 + 2 * np.arange(11.0))
+    close(fastgd.fit(to_device(np.arange(11.0)), to_device(y), loss=fastgd.Huber(1)).theta, [1.1, 2], 1e-8)
+    X[7] = 1e15
+    with pytest.warns(fastgd.ConvergenceWarning, match="fill values"):
+        fastgd.fit(to_device(X), to_device(y[:10]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("max_narrow", [0, 9])
+def test_fit_with_an_offset(rng, to_device, monkeypatch, loss, max_narrow):
+    X, y, w, _ = random_problem(rng, 8, 1)
+    expected = fastgd.fit(X, y, loss=loss, offset=w, l2=0.1)
+    monkeypatch.setattr("fastgd.data.source.Source.max_narrow", max_narrow)
+    model = fastgd.fit(to_device(X), to_device(y), loss=loss, offset=to_device(w), l2=0.1)
+    close(np.r_[model.theta, model.cost_history[0]], np.r_[expected.theta, expected.cost_history[0]], 1e-5)
 
 
 def test_steps_and_other_dtypes(rng, to_device):
@@ -87,7 +145,14 @@ def test_refusals(to_device):
         (lambda: fastgd.cost(X, wrong, theta, loss="logistic"), ValueError, "from 0 to 1"),
         (lambda: fastgd.fit(X, X), TypeError, "many outputs"),
         (lambda: fastgd.fit(X, y, loss="softmax"), TypeError, "many outputs"),
-        (lambda: fastgd.predict(X, theta), TypeError, "X is on a CUDA device"),
+        (lambda: fastgd.predict(X, np.zeros((2, 2))), TypeError, "many outputs"),
+        (lambda: fastgd.predict(X, theta, out=y), TypeError, "out has no GPU path"),
+        (lambda: fastgd.fit(X, y, loss="hinge"), ValueError, "on a GPU"),
+        (lambda: fastgd.fit(X, y, covariance="robust"), ValueError, "on a GPU"),
+        (lambda: fastgd.fit_path(X, y, folds=2), TypeError, "GPU"),
+        (lambda: fastgd.fit_rolling(X, y), TypeError, "on a CUDA device"),
+        (lambda: GDRegressor().fit(X, y), TypeError, "estimators have no GPU path"),
+        (lambda: fastgd.fit(to_device(np.array([np.nan, 2, 3])[::-1]), y), ValueError, "NaN in row 2"),
         (lambda: fastgd.sgd_epoch(X, y, theta, 0.1), TypeError, "no GPU path"),
         (lambda: fastgd.fit(X, y, solver="sgd"), TypeError, "no GPU path"),
         (lambda: fastgd.fit(hole, y), ValueError, "X column 1 has NaN in row 2"),
