@@ -10,20 +10,22 @@ from ..kernels.buffers import padded
 from ..kernels.dense import few_columns, gradient, gram, precise, predict
 from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.fetching import gather, sort_visits
+from ..kernels.dense.gradient import add_shared_sums
 from ..kernels.dense.plain_epoch import GROUP
 from ..kernels.dense.products import MAX_CACHED_COLUMNS, by_column
 from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
-from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_task
+from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
 from ..optimizers import Optimizer
 from .block import doubled
 from .rows import Rows, bit_sum
 from .summary import Summary
-from .threads import map_reduce
+from .threads import board, map_reduce
 
 STRETCH = 1 << 16  # numbers; they fit the second-level cache
+BETWEEN_SIGNALS = 1 << 28  # numbers read between two chances for Ctrl-C
 MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth of X
 
 
@@ -40,11 +42,29 @@ def gather_rows(X: Array, rows: Array, out: Array) -> None:
 
 class DenseRows(Rows):
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
-        """A shift means a fit, which has checked X, so a coefficient of 0 can have no NaN to pass on."""
         X, n = self.X, self.n_features
-        wide = shift is not None and n > 4 * MAX_CACHED_COLUMNS and theta.ndim == 1 and by_column(X)
-        if shift is None or not (wide and gradient and 8 * np.count_nonzero(theta) < n):
+        if theta.ndim == 2:
             return super().sums(theta, shift, loss, gradient)
+        # A shift means a fit, which has checked X, so a coefficient of 0 has no NaN to pass on.
+        if (
+            shift is not None
+            and gradient
+            and n > 4 * MAX_CACHED_COLUMNS
+            and by_column(X)
+            and 8 * np.count_nonzero(theta) < n
+        ):
+            return self._sums_of_few_columns(theta, shift, loss)
+        if (size := rows_per_shared_task(X)) >= len(X):
+            return self.block_sums(theta, shift, loss, gradient)
+        sums, stretch = np.zeros(GRADIENT + 1 + n * gradient), size * max(BETWEEN_SIGNALS // (size * n), 32)
+        with board(-(-len(X) // size)) as crew:
+            for start in range(0, len(X), stretch):
+                rows = self if stretch >= len(X) else self.block(start, stretch)
+                add_shared_sums(crew, rows.X, rows.targets, theta, shift, loss, size, sums)
+        return sums
+
+    def _sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
+        X, n = self.X, self.n_features
         slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1 + padded(n))
         few_columns.find_slopes(X, self.targets, theta, shift, loss, slopes, sums)
         size, out = rows_per_task(n, self.work, MIN_TASK_ROWS), sums[GRADIENT + 1 :]

@@ -10,11 +10,15 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from .cores import get_num_threads
+import numpy as np
+
+from ..compiler import Array
+from ..kernels import crew
+from .cores import MAX_THREADS, get_num_threads
 
 T = TypeVar("T")
 
@@ -71,3 +75,43 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
     if errors:
         raise errors.pop(min(errors))
     return total[0]
+
+
+class _Crew:
+    def __init__(self) -> None:
+        self.board, self.size, self.in_use = (
+            np.zeros(crew.HELPERS + 8 * MAX_THREADS, np.int64),
+            0,
+            threading.Lock(),
+        )
+        crew.add_lock(self.board, crew.NEVER_FREE)
+
+    def hire(self, count: int) -> None:
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no threads
+            while self.size < count:
+                crew.add_lock(self.board, crew.HELPERS + 8 * self.size)
+                crew.serve(self.board, -1)  # compiled here, as a daemon must not be busy at exit
+                threading.Thread(
+                    target=crew.serve, args=(self.board, self.size), name="fastgd", daemon=True
+                ).start()
+                self.size += 1
+        self.board[crew.WANTED] = min(count, self.size)
+
+
+@functools.cache
+def _crew(process: int) -> _Crew:
+    return _Crew()
+
+
+@contextlib.contextmanager
+def board(tasks: int) -> Iterator[Array]:
+    """For `kernels.crew.share`. It has no helpers while another thread is using them."""
+    helpers = min(get_num_threads(), tasks) - 1
+    if helpers and (team := _crew(os.getpid())).in_use.acquire(blocking=False):
+        try:
+            team.hire(helpers)
+            yield team.board
+        finally:
+            team.in_use.release()
+    else:
+        yield np.zeros(crew.HELPERS, np.int64)

@@ -4,6 +4,7 @@ from ..compiler import Input, inline
 
 SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
 MIN_TASK_ROWS = 192
+SHARED_TASK, MAX_SHARED_TASKS = 1 << 16, 512  # the least numbers in one, and the most of them
 
 
 @inline
@@ -30,3 +31,15 @@ def dense_work(X: Input) -> int:
 def min_task_rows(theta: Input) -> int:
     """With many outputs, a task's copy of the model and its gradient must cost little beside its rows."""
     return MIN_TASK_ROWS if theta.ndim == 1 else max(2048, len(theta) // 2)
+
+
+@inline
+def rows_per_shared_task(X: Input) -> int:
+    """For a dense pass of one output. Such a task costs a microsecond, so many cores can have enough."""
+    (m, n), work = X.shape, dense_work(X)
+    if work < SERIAL_WORK:
+        return max(m, 1)
+    least = max(SHARED_TASK // (n + 1), MIN_TASK_ROWS)
+    if abs(X.strides[0]) < abs(X.strides[1]):  # a column must give a long run
+        least = max(least, min(1024, m // 4))
+    return (max(m // MAX_SHARED_TASKS, least) + 63) // 64 * 64

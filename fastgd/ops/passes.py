@@ -24,7 +24,7 @@ from ..kernels.sparse.epoch import sparse_epoch
 from ..kernels.sparse.rows import CSR
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, sliced
-from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, dense_work, rows_per_task
+from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
 
 SMALL = SERIAL_WORK // 2 - 1  # numbers in X, up to which a pass stays on one thread
@@ -51,19 +51,24 @@ def sparse_block(X: CSR, start: int, stop: int) -> CSR:
     return CSR(X.data, X.indices, X.indptr[start : stop + 1], X.n_features)
 
 
+@jitable
+def _rows_per_sparse_task(X: CSR) -> int:
+    return rows_per_task(len(X.indptr) - 1, sparse.work_of(X), MIN_TASK_ROWS)
+
+
 @twin(pass_sums)
 def _pass_sums(source: Any, **others: Any) -> Any:
     add_to: Any
-    work: Any
+    task_rows: Any
     if holds_csr(source):
-        add_to, block, work = sparse.add_sums, sparse_block, sparse.work_of
+        add_to, block, task_rows = sparse.add_sums, sparse_block, _rows_per_sparse_task
     else:
-        add_to, block, work = add_sums, dense_block, dense_work
+        add_to, block, task_rows = add_sums, dense_block, rows_per_shared_task
 
     def task_by_task(source: Any, theta: Any, loss: Any, gradient: bool) -> Any:
         X, targets, m, n, dtype = source
         values, length = in_precision(result_dtype(dtype, targets.y), theta), GRADIENT + 1 + n * gradient
-        memory, size = np.empty(2 * length), rows_per_task(m, work(X), MIN_TASK_ROWS)
+        memory, size = np.empty(2 * length), task_rows(X)
         total, sums = memory[:length], memory[length:]
         for start in range(0, m, size):
             fill(sums, 0.0)

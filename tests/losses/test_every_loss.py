@@ -30,7 +30,7 @@ EXAMPLES = {
 }
 every_loss = pytest.mark.parametrize("name", EXAMPLES)
 KINKED = "Quantile", "hinge"  # tests/solvers/test_kinks.py has their proofs
-OF_ONE_OUTPUT = [name for name, loss in BUILT_IN.items() if not loss.couples_outputs]
+OF_ONE_OUTPUT = [name for name, loss in BUILT_IN.items() if not hasattr(loss, "couples_outputs")]
 built_in = pytest.mark.parametrize("name", OF_ONE_OUTPUT)
 
 

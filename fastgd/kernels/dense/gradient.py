@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd
+from ...compiler.sharing import as_job
 from ...losses import Loss
 from ..buffers import padded_coef, scratch
+from ..commit import add
+from ..crew import next_task, share
 from ..sums import GRADIENT, Tally, Targets, add_tally, intercept_of, sliced, slopes_at, to_slopes
 from . import products
 from .products import HALF, TILE
@@ -134,3 +137,37 @@ def add_sums(
         row_major_sums(X, targets, theta, shift, loss, sums)
     else:
         column_major_sums(X, targets, theta, shift, loss, sums)
+
+
+@jitable
+def _take_tasks(
+    board: Buffer, X: Input, targets: Targets, model: Any, size: int, slots: Buffer, length: int
+) -> None:
+    theta, shift, loss = model
+    task = next_task(board)
+    while task < len(slots):
+        start, stop = task * size, (task + 1) * size
+        add_sums(X[start:stop], sliced(targets, start, stop), theta, shift, loss, slots[task][:length])
+        task = next_task(board)
+
+
+@kernel
+def add_shared_sums(
+    board: Buffer,
+    X: Input,
+    targets: Targets,
+    theta: Input,
+    shift: Buffer | None,
+    loss: Loss,
+    size: int,
+    sums: Buffer,
+) -> None:
+    """`add_sums`, in tasks of `size` rows."""
+    count, length = -(-len(X) // size), len(sums)
+    slots = scratch(count + 1, length, np.float64)
+    add_sums(
+        X[:2], sliced(targets, 0, 2), theta, shift, loss, slots[count][:length]
+    )  # no helper must compile
+    share(board, as_job(_take_tasks, (board, X, targets, (theta, shift, loss), size, slots[:count], length)))
+    for task in range(count):
+        add(sums, slots[task][:length])
