@@ -1,4 +1,4 @@
-"""fastgd beside NumPy, a plain @njit loop and scikit-learn. Rewrites docs/performance.md's figures.
+"""fastgd beside its peers. Rewrites the figures in docs/performance.md and the README.
 
 python -m asv_benchmarks.reports.cpu
 """
@@ -11,6 +11,8 @@ import sys
 import tempfile
 import timeit
 import tracemalloc
+from collections.abc import Iterable
+from typing import Any
 
 import llvmlite.binding
 import matplotlib.pyplot as plt
@@ -24,7 +26,8 @@ from fastgd.compiler.simd import prefetch
 
 from ..benchmarks import common
 from ..benchmarks.common import agree
-from ..benchmarks.fitting import FIRST_FIT, FitRatios
+from ..benchmarks.fitting import FIRST_FIT
+from . import jobs
 from .page import DOCS, publish, table
 
 WIDTHS = 1, 3, 8, 13, 32, 57, 300, 1000
@@ -45,7 +48,8 @@ def gradient_speeds(n: int, **form: object) -> np.ndarray:
     return (X.nbytes + y.nbytes) / 1e9 / common.fastest(*runs, lambda: common.read(X, y), rounds=5)
 
 
-def report_gradient() -> None:
+def report_gradient() -> np.ndarray:
+    """Returns the ratios to NumPy."""
     fastgd.set_num_threads(1)
     with threadpool_limits(1):
         plain = np.array([gradient_speeds(n) for n in WIDTHS])
@@ -82,6 +86,7 @@ def report_gradient() -> None:
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     ax.minorticks_off()
     figure.savefig(DOCS / "throughput.png", dpi=100)
+    return ratios[0]
 
 
 @numba.njit
@@ -116,8 +121,15 @@ def epoch_row(n: int) -> list[object]:
     fastgd.sgd_epoch(X, y, theta, lr, order=order)
     agree(theta, expected)
     agree_with_sklearn(X, y, lr)
-    ours, batches, by_column, floor, loop, one, three = common.fastest(
+
+    def alone() -> None:
+        fastgd.set_num_threads(1)
+        fastgd.sgd_epoch(X, y, theta, lr, rng=rng)
+        fastgd.set_num_threads(THREADS)
+
+    ours, single, batches, by_column, floor, loop, one, three = common.fastest(
         lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng),
+        alone,
         lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng, batch_size=32),
         lambda: fastgd.sgd_epoch(columns, y, theta, lr, rng=rng),
         lambda: fetch(X, y, order),
@@ -127,7 +139,7 @@ def epoch_row(n: int) -> list[object]:
         rounds=2,
     ) * (1e9 / m)
     sklearn = (three - one) / 2
-    return [n, ours, floor, loop / ours, sklearn / ours, sklearn / batches, sklearn / by_column]
+    return [n, ours, single, floor, loop / ours, sklearn / ours, sklearn / batches, sklearn / by_column]
 
 
 def fit_row(m: int, n: int) -> list[object]:
@@ -161,11 +173,7 @@ def small_rows() -> list[list[object]]:
     return rows
 
 
-def other_rows() -> list[list[object]]:
-    rows: list[list[object]] = [
-        ["`fit`, 254,200 × 32", f"`{peer}`", 1 / FitRatios().track_time_over_peer(peer)]
-        for peer in FitRatios.params[1:]
-    ]
+def sparse_epoch_text() -> str:
     X, y, theta = common.sparse(1_000_000, 100_000)
     agree_with_sklearn(X, y, 0.01)
     ours, one, three = common.fastest(
@@ -174,16 +182,8 @@ def other_rows() -> list[list[object]]:
         lambda: common.sklearn_sgd(X, y, 0.01, 3),
         rounds=3,
     )
-    rows.append(["Sparse epoch, 1,000,000 × 100,000, 20 a row", "`SGDRegressor`", (three - one) / 2 / ours])
-    X, y, _ = common.dense(5, 6 * 1_000_000)
-    X, y = X.reshape(-1, 100, 5), y.reshape(-1, 100)
-    runs = (
-        lambda: fastgd.fit_many(X, y, intercept=False).theta,
-        lambda: np.array([np.linalg.lstsq(*problem)[0] for problem in zip(X, y, strict=True)]),
-    )
-    agree(runs[0](), runs[1]())
-    ours, loop = common.fastest(*runs)
-    return [*rows, ["`fit_many`, 10,000 of 100 × 5", "a loop of `lstsq`", loop / ours]]
+    ratio = (three - one) / 2 / ours
+    return f"On sparse rows, 1,000,000 × 100,000 with 20 a row, it is {ratio:.1f} times `SGDRegressor`."
 
 
 def optimizer_row(optimizer: object) -> list[object]:
@@ -214,6 +214,28 @@ def startup_text() -> str:
     return f"A script that makes one SGD fit takes {first:.1f} s the first time, and then {min(later):.1f} s."
 
 
+def headline(gradients: np.ndarray, epochs: list[list[Any]], whole: list[list[Any]]) -> str:
+    def spread(ratios: Iterable[float]) -> str:
+        return f"{min(ratios):.1f}–{max(ratios):.1f}"
+
+    def of(*names: str) -> str:
+        return spread([ratio for name, *_, ratio in whole if name.startswith(names)])
+
+    rows = [
+        ("Gradient, 1 to 1,000 features", "NumPy, both on one thread", spread(gradients)),
+        ("Shuffled SGD epoch", "`SGDRegressor`", spread([row[5] for row in epochs])),
+        ("Least squares", "the fastest peer found", of("Least squares")),
+        (
+            "Other losses",
+            "the same",
+            of("Huber", "Logistic", "Poisson", "Gamma", "Tweedie", "Softmax", "Quantile", "Hinge"),
+        ),
+        ("Lasso, paths and `positive`", "the same", of("Lasso", "Non-negative", "Sparse")),
+        ("RLS, rolling and grouped fits", "the same", of("RLS", "Rolling", "A fit for each")),
+    ]
+    return table(("", "Beside", "Times as fast"), rows)
+
+
 def main() -> None:
     versions = ", ".join(
         f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scikit-learn")
@@ -221,18 +243,30 @@ def main() -> None:
     publish(
         "performance.md", "machine", f"{THREADS} cores ({llvmlite.binding.get_host_cpu_name()}), {versions}."
     )
-    report_gradient()
-    header = "n", "ns a row", "fetching alone", "× loop", "× SGDRegressor", "batches of 32", "column-major"
-    publish("performance.md", "epoch", table(header, map(epoch_row, WIDTHS)))
+    gradients, epochs = report_gradient(), list(map(epoch_row, WIDTHS))
+    header = (
+        "n",
+        "ns a row",
+        "on one thread",
+        "fetching alone",
+        "× loop",
+        "× SGDRegressor",
+        "batches of 32",
+        "column-major",
+    )
+    publish("performance.md", "epoch", table(header, epochs))
     header = "X", "ms", "× LinearRegression", "MB of X", "extra MB"
     shapes = (100, 3), (100_000, 32), (1_000_000, 32), (10_000_000, 3), (100_000, 300), (20_000, 1000)
     publish("performance.md", "fit", table(header, [fit_row(*shape) for shape in shapes]))
-    publish("performance.md", "other", table(("call", "peer", "× peer"), other_rows()))
+    publish("performance.md", "sparse", sparse_epoch_text())
+    whole = jobs.rows()
+    publish("performance.md", "jobs", table(("job", "X", "ms", "fastest peer", "× peer"), whole))
     publish("performance.md", "startup", startup_text())
     optimizers = None, fastgd.Momentum(), fastgd.AdaGrad(), fastgd.Adam(), fastgd.FTRL()
     header = "steps", "dense, n = 50", "in batches of 32", "sparse, n = 2¹⁸, 20 a row"
     publish("performance.md", "optimizers", table(header, map(optimizer_row, optimizers)))
     publish("performance.md", "small", table(("call", "µs", "× NumPy"), small_rows()))
+    publish("../README.md", "speed", headline(gradients, epochs, whole))
 
 
 if __name__ == "__main__":

@@ -24,6 +24,17 @@ def next_task(board: Buffer) -> int:
 
 
 @inline
+def is_open(board: Buffer) -> bool:
+    """Whether the caller is still at its own job."""
+    return fetch_add(board, OPEN, 0) > 0
+
+
+@inline
+def nap(board: Buffer) -> None:
+    acquire(board[NEVER_FREE], 50)
+
+
+@inline
 def _wake(board: Buffer, waker: int) -> None:
     """The caller is −1. Each wakes two more, so that the last need not wait for them all."""
     for helper in range(2 * waker + 2, min(2 * waker + 4, board[WANTED])):
@@ -43,7 +54,7 @@ def serve(board: Buffer, helper: int) -> None:
         if fetch_add(board, place + 1, -1) == 0:
             acquire(board[place], -1)
         fetch_add(board, INSIDE, 1)
-        if fetch_add(board, OPEN, 0):
+        if is_open(board):
             _wake(board, helper)
             if run_job(board[CODE], board[DATA]):
                 board[FAILED] = 1
@@ -51,17 +62,17 @@ def serve(board: Buffer, helper: int) -> None:
 
 
 @inline
-def share(board: Buffer, job: tuple[int, int]) -> None:
-    """Runs the job, here and on the helpers that wake in time."""
+def share(board: Buffer, own_job: tuple[int, int], job: tuple[int, int]) -> None:
+    """Runs one job here, and the other on the helpers that wake before that is done."""
     board[CODE], board[DATA] = job
     board[NEXT_TASK] = board[FAILED] = 0
     fetch_add(board, OPEN, 1)
     _wake(board, -1)
-    failed, spins = run_job(job[0], job[1]), 0
+    failed, spins = run_job(own_job[0], own_job[1]), 0
     fetch_add(board, OPEN, -1)
     while fetch_add(board, INSIDE, 0):
         spins += 1
         if spins > SPINS:
-            acquire(board[NEVER_FREE], 50)
+            nap(board)
     if failed or board[FAILED]:
         raise MemoryError("a thread could not get its scratch memory")

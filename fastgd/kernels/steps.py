@@ -164,9 +164,11 @@ def row_at(order: Input, visit: int) -> Any:
 
 
 @inline
-def prefetch_target(targets: Targets, i: int) -> None:
-    simd.prefetch(targets.y, i)
-    if len(targets.weights):
-        simd.prefetch(targets.weights, i)
-    if len(targets.offset):
-        simd.prefetch(targets.offset, i)
+def prefetch_targets(targets: Targets, rows: Any) -> None:
+    """For a tuple of rows, which share the tests."""
+    for i in rows:
+        simd.prefetch(targets.y, i)
+    if len(targets.weights) | len(targets.offset):
+        for i in rows:  # a hint at an empty array is harmless
+            simd.prefetch(targets.weights, i * (len(targets.weights) > 0))
+            simd.prefetch(targets.offset, i * (len(targets.offset) > 0))

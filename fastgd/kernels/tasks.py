@@ -5,6 +5,7 @@ from ..compiler import Input, inline
 SERIAL_WORK = 1 << 19  # numbers read; less is done sooner than threads are woken
 MIN_TASK_ROWS = 192
 SHARED_TASK, MAX_SHARED_TASKS = 1 << 16, 512  # the least numbers in one, and the most of them
+BATCH_TASK, MAX_BATCH_TASKS = 1 << 13, 64  # the same in a mini-batch, whose scattered rows take longer
 
 
 @inline
@@ -43,3 +44,10 @@ def rows_per_shared_task(X: Input) -> int:
     if abs(X.strides[0]) < abs(X.strides[1]):  # a column must give a long run
         least = max(least, min(1024, m // 4))
     return (max(m // MAX_SHARED_TASKS, least) + 63) // 64 * 64
+
+
+@inline
+def rows_per_batch_task(batch_size: int, n: int) -> int:
+    """All of the batch, unless it makes several tasks."""
+    size = (max(batch_size // MAX_BATCH_TASKS, BATCH_TASK // (n + 16), 32) + 7) // 8 * 8
+    return size if 4 * size <= batch_size else batch_size

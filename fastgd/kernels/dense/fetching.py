@@ -1,10 +1,12 @@
 """Bringing rows that lie scattered in memory to hand."""
 
+from typing import Any
+
 import numpy as np
 
 from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ..scan import signed
-from ..steps import prefetch_target
+from ..steps import prefetch_targets
 from ..sums import Targets
 
 LINES_IN_FLIGHT = 256
@@ -19,14 +21,14 @@ def visits_ahead(X: Input) -> int:
 
 
 @inline
-def prefetch_row(X: Input, targets: Targets, i: int) -> None:
-    """Prefetches all of visit i that a loop over the vectors of a contiguous row would not."""
-    prefetch_target(targets, i)
+def prefetch_visits(X: Input, targets: Targets, rows: Any) -> None:
+    """Prefetches all of a tuple of visits that a loop over the vectors of contiguous rows would not."""
+    prefetch_targets(targets, rows)
     if X.shape[1] > 1 and X.strides[1] == X.itemsize:
-        simd.prefetch(X, (i, (X.shape[1] - 1) | 7))  # a masked load waits for its unused lanes too
+        simd.prefetch(X, (rows, (X.shape[1] - 1) | 7))  # a masked load waits for its unused lanes too
     else:
         for j in range(X.shape[1]):
-            simd.prefetch(X, (i, j))
+            simd.prefetch(X, (rows, j))
 
 
 @kernel

@@ -165,9 +165,9 @@ def add_shared_sums(
     """`add_sums`, in tasks of `size` rows."""
     count, length = -(-len(X) // size), len(sums)
     slots = scratch(count + 1, length, np.float64)
-    add_sums(
-        X[:2], sliced(targets, 0, 2), theta, shift, loss, slots[count][:length]
-    )  # no helper must compile
-    share(board, as_job(_take_tasks, (board, X, targets, (theta, shift, loss), size, slots[:count], length)))
+    # Two rows that do not count, so that any compiling is done here and not by a helper.
+    add_sums(X[:2], sliced(targets, 0, 2), theta, shift, loss, slots[count][:length])
+    job = as_job(_take_tasks, (board, X, targets, (theta, shift, loss), size, slots[:count], length))
+    share(board, job, job)
     for task in range(count):
         add(sums, slots[task][:length])

@@ -7,10 +7,10 @@ import numpy as np
 from ...compiler import Buffer, Input, inline, kernel, simd
 from ...losses import Loss
 from ..buffers import padded_coef
-from ..steps import Scaling, Step, prefetch_target, row_at
+from ..steps import Scaling, Step, prefetch_targets, row_at
 from ..sums import Targets, intercept_of, row_loss
 from . import products
-from .fetching import LINES_IN_FLIGHT, prefetch_row, visits_ahead
+from .fetching import LINES_IN_FLIGHT, prefetch_visits, visits_ahead
 
 GROUP = 4  # rows whose ten products fit the registers
 
@@ -94,20 +94,21 @@ def _group_steps(
 
 
 @kernel
-def row_epoch(X: Input, targets: Targets, order: Input, theta: Buffer, loss: Loss, step: Step) -> float:
-    """One step per row. Returns the sum of the losses.
+def row_epoch(
+    X: Input, targets: Targets, order: Input, theta: Buffer, loss: Loss, step: Step, total: float
+) -> float:
+    """One step per row.
 
     Four rows are predicted at once, and their inner products make up for the steps between them.
     The iterates are the textbook's, but a row need not wait for the last one's update.
     """
     n, ahead, lr = X.shape[1], visits_ahead(X), step.lr
     intercept, coef = intercept_of(theta, n), padded_coef(theta, n, np.float64)
-    x0, total = np.float64(len(theta) - n), 0.0
+    x0 = np.float64(len(theta) - n)
     for first in range(0, len(order), GROUP):
         rows, count = _group(order, first), len(order) - first
         soon, later = _group(order, first + GROUP), _group(order, first + ahead)
-        for i in later + soon:
-            prefetch_row(X, targets, i)
+        prefetch_visits(X, targets, later + soon)
         h, g = _group_products(X, rows, coef, step, (later[:2], soon[:2]))
         h0, h1, h2, h3 = simd.unpack(h + intercept)
         g10, g20, g21, g30, g31, g32, _, _ = simd.unpack((g + x0) * -lr)
@@ -129,17 +130,17 @@ def row_epoch(X: Input, targets: Targets, order: Input, theta: Buffer, loss: Los
 
 @kernel
 def single_feature_epoch(
-    X: Input, targets: Targets, order: Input, theta: Buffer, loss: Loss, step: Step
+    X: Input, targets: Targets, order: Input, theta: Buffer, loss: Loss, step: Step, total: float
 ) -> float:
     """`row_epoch` for n = 1, where all of the state fits in scalar registers."""
     x0, lr = np.float64(len(theta) - 1), step.lr
     shift, inverse_variance, decay = _first_feature(step.scaling, 1 - lr * step.l2)
-    intercept, coef, total = x0 * theta[0], theta[-1], 0.0
+    intercept, coef = x0 * theta[0], theta[-1]
     for visit in range(len(order)):
         for ahead in (LINES_IN_FLIGHT // 4, LINES_IN_FLIGHT // 8):
             later = row_at(order, visit + ahead)
             simd.prefetch(X, (later, 0))
-            prefetch_target(targets, later)
+            prefetch_targets(targets, (later,))
         i = order[visit]
         x = X[i, 0] - shift
         value, slope = row_loss(loss, simd.multiply_add(x, coef, intercept), targets, i)

@@ -19,7 +19,7 @@ from ..steps import (
     lr_at,
     optimise_intercept,
     optimised,
-    prefetch_target,
+    prefetch_targets,
     row_at,
     shift_of,
     shrunk,
@@ -114,7 +114,7 @@ def _dense_batch(
         for visit in range(first, first + len(visits)):
             for j in range(0, n + 7, 8):
                 simd.prefetch(X, (row_at(order, visit + ahead), j))
-            prefetch_target(targets, row_at(order, visit + ahead))
+            prefetch_targets(targets, (row_at(order, visit + ahead),))
         if stop - start == 1:
             copy_row(X, signed(visits[0]), shift, 0, n, row, len(theta) - n)
             multiply_row(row[: len(theta)], theta, h[0])
@@ -220,7 +220,7 @@ def _sparse_updates(
         for visit in range(start, stop):
             simd.prefetch(X.indptr, row_at(order, visit + 2 * AHEAD))
             prefetch_entries(X, row_at(order, visit + AHEAD))
-            prefetch_target(targets, row_at(order, visit + AHEAD))
+            prefetch_targets(targets, (row_at(order, visit + AHEAD),))
             for at in entries(X, order[visit]):
                 place = x0 + signed(X.indices[at])
                 if not ranks[place]:

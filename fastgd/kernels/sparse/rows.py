@@ -10,7 +10,7 @@ import numpy as np
 
 from ...compiler import Buffer, Input, inline, simd, small_kernel
 from ..scan import all_below, signed
-from ..steps import prefetch_target, row_at
+from ..steps import prefetch_targets, row_at
 from ..sums import Targets
 
 
@@ -103,7 +103,7 @@ def prefetch_entries(X: CSR, i: Any) -> None:
 @inline
 def _prefetch_row(X: CSR, targets: Targets, i: Any) -> None:
     prefetch_entries(X, i)
-    prefetch_target(targets, i)
+    prefetch_targets(targets, (i,))
 
 
 @inline
