@@ -6,7 +6,7 @@ from numba import types
 from numba.core import cgutils, imputils
 from numba.np import arrayobj
 
-from .inlining import Code, twin
+from .inlining import Code, constant, twin
 from .kernel import Array
 
 
@@ -18,6 +18,16 @@ def as_matrix(values: Array, start: int, height: int, width: int) -> Array:
 def as_vector(column: Array) -> Array:
     """Of a contiguous matrix of one column."""
     return column[:, 0]
+
+
+def is_contiguous(X: Array) -> bool:
+    """Whether rows lie end to end. Unlike NumPy's flag, it is the same for any slice of the rows."""
+    return X.strides == (X.shape[1] * X.itemsize, X.itemsize)
+
+
+def as_contiguous(X: Array) -> Array:
+    """X, which must be so, with a type that says so. Loads from it then test no strides."""
+    return X
 
 
 def _view(context: Any, builder: Any, kind: Any, source: Any, start: Any, shape: list[Any]) -> Any:
@@ -51,3 +61,17 @@ def _as_vector(column: Any) -> Code:
         return _view(context, builder, column.copy(ndim=1), source, source.nitems.type(0), [source.nitems])
 
     return Code(column.copy(ndim=1), emit)
+
+
+@twin(as_contiguous)
+def _as_contiguous(X: Any) -> Code:
+    kind = X.copy(layout="C")
+    return Code(
+        kind, lambda context, builder, args: imputils.impl_ret_borrowed(context, builder, kind, args[0])
+    )
+
+
+@twin(is_contiguous)
+def _is_contiguous(X: Any) -> Any:
+    """A constant where the type tells, so that the caller compiles no kernel for other layouts."""
+    return constant(True) if X.layout == "C" else is_contiguous

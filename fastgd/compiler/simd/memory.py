@@ -105,9 +105,9 @@ def load(_: Any, array: Any, index: Any, like: Any, count: Any = None) -> Any:
         elif array.layout == "C":
             loaded = contiguous()
         else:
-            loaded = branch(
-                builder, builder.icmp_signed("==", stride, _item_size(context, array)), contiguous, strided
-            )
+            # The hint keeps the rare gather from pushing a loop's sums out of their registers.
+            unit = builder.icmp_signed("==", stride, _item_size(context, array))
+            loaded = branch(builder, unit, contiguous, strided, likely=True)
         element = context.get_value_type(like.dtype)
         if not isinstance(array.dtype, types.Float):
             to_float = builder.sitofp if getattr(array.dtype, "signed", False) else builder.uitofp

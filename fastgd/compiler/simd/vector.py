@@ -106,9 +106,15 @@ def joined(builder: Any, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
-def branch(builder: Any, condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> list[Any]:
+def branch(
+    builder: Any,
+    condition: Any,
+    then: Callable[[], Any],
+    otherwise: Callable[[], Any],
+    likely: bool | None = None,
+) -> list[Any]:
     outcomes = []
-    with builder.if_else(condition) as branches:
+    with builder.if_else(condition, likely) as branches:
         for side, emit in zip(branches, (then, otherwise), strict=True):
             with side:
                 outcomes.append((emit(), builder.block))

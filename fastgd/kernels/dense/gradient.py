@@ -14,8 +14,9 @@ import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd
 from ...compiler.sharing import as_job
+from ...compiler.views import as_contiguous, is_contiguous
 from ...losses import Loss
-from ..buffers import padded_coef, scratch
+from ..buffers import PADDING, padded_coef, scratch
 from ..commit import add
 from ..crew import next_task, share
 from ..sums import GRADIENT, Tally, Targets, add_tally, intercept_of, sliced, slopes_at, to_slopes
@@ -76,22 +77,24 @@ def narrow_sums(
 
 
 @inline
-def _row_tile(X: Input, targets: Targets, state: Pass, ahead: int, rows: Any, tally: Tally) -> Tally:
+def _row_tile(
+    X: Input, targets: Targets, state: Pass, ahead: int, rows: Any, tally: Tally, width: int
+) -> Tally:
     loss, intercept, coef, shift, gradient = state
-    later, short = rows[0] + ahead, products.short_rows(X)
-    h = products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, short)) + intercept
+    later, short = rows[0] + ahead, width > 0 or products.short_rows(X)
+    h = products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, short), width) + intercept
     slopes, tally = slopes_at(loss, h, targets, rows[0], ahead + 64, tally)
     others = simd.span(later + HALF, HALF), 0, short
     if len(gradient):
-        products.add_rows(X, rows, simd.unpack(slopes), gradient, (None, shift), others)
+        products.add_rows(X, rows, simd.unpack(slopes), gradient, (None, shift), others, width)
     else:
         products.prefetch_rows(X, others)
     return tally
 
 
-@kernel
-def row_major_sums(
-    X: Input, targets: Targets, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+@jitable
+def _row_major(
+    X: Input, targets: Targets, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer, width: int
 ) -> None:
     """A tile of rows at a time, which the second product finds in the first-level cache."""
     (m, n), ahead = X.shape, products.rows_ahead(X)
@@ -101,13 +104,31 @@ def row_major_sums(
     for start in range(0, m, BLOCK):
         stop, tally = min(start + BLOCK, m), (zero, zero, zero)
         for i in range(start, stop - TILE + 1, TILE):
-            tally = _row_tile(X, targets, state, ahead, simd.span(simd.opaque(i), TILE), tally)
+            tally = _row_tile(X, targets, state, ahead, simd.span(simd.opaque(i), TILE), tally, width)
         if stop % TILE:  # the last row fills the tile, with slopes of 0
             tally = _row_tile(
-                X, targets, state, ahead, simd.capped(simd.span(m - m % TILE, TILE), m - 1), tally
+                X, targets, state, ahead, simd.capped(simd.span(m - m % TILE, TILE), m - 1), tally, width
             )
         add_tally(sums, tally, targets, stop - start)
         _flush(gradient, sums)
+
+
+@kernel
+def row_major_sums(
+    X: Input, targets: Targets, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    _row_major(X, targets, theta, shift, loss, sums, 0)
+
+
+@kernel
+def contiguous_sums(
+    X: Input, targets: Targets, theta: Input, shift: Buffer | None, loss: Loss, sums: Buffer
+) -> None:
+    """`row_major_sums` with no tests of strides, which on short rows cost as much as the arithmetic."""
+    if X.shape[1] <= PADDING:
+        _row_major(as_contiguous(X), targets, theta, shift, loss, sums, PADDING)
+    else:
+        _row_major(as_contiguous(X), targets, theta, shift, loss, sums, 0)
 
 
 @kernel
@@ -133,10 +154,12 @@ def add_sums(
 ) -> None:
     if products.narrow(X):
         narrow_sums(X, targets, theta, shift, loss, sums)
-    elif X.flags.c_contiguous or not products.by_column(X):  # the first can be known at compile time
-        row_major_sums(X, targets, theta, shift, loss, sums)
-    else:
+    elif is_contiguous(X):
+        contiguous_sums(X, targets, theta, shift, loss, sums)
+    elif products.by_column(X):
         column_major_sums(X, targets, theta, shift, loss, sums)
+    else:
+        row_major_sums(X, targets, theta, shift, loss, sums)
 
 
 @jitable

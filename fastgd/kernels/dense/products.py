@@ -8,6 +8,7 @@ comes later, so that memory stays busy through both.
 from typing import Any
 
 from ...compiler import Buffer, Input, inline, simd
+from ...compiler.views import is_contiguous
 
 TILE = 8  # rows in registers at once: they share their horizontal sums, loads and stores
 HALF = TILE // 2
@@ -27,8 +28,7 @@ def by_column(X: Input) -> bool:
 @inline
 def narrow(X: Input) -> bool:
     """Whether a tile holds all the columns, and they can be loaded as such."""
-    n = X.shape[1]
-    return n <= TILE and (by_column(X) or X.strides == (n * X.itemsize, X.itemsize))
+    return X.shape[1] <= TILE and (by_column(X) or is_contiguous(X))
 
 
 @inline
@@ -82,11 +82,11 @@ def _prefetch_along(A: Input, later: Later, j: int, like: Any) -> None:
 
 
 @inline
-def dot_rows(A: Input, rows: Any, v: Buffer, shifts: Shifts, later: Later) -> Any:
-    """`A[rows] @ v`, prefetching `later` at the same pace."""
+def dot_rows(A: Input, rows: Any, v: Buffer, shifts: Shifts, later: Later, width: int = 0) -> Any:
+    """`A[rows] @ v`, prefetching `later` at the same pace. A constant `width` to cover a row unrolls it."""
     zero = simd.register(v)
     sums = simd.tile_of(zero, rows)
-    for j in range(0, A.shape[1], simd.lanes(zero)):
+    for j in range(0, width or A.shape[1], simd.lanes(zero)):
         _prefetch_along(A, later, j, zero)
         tile = shifted_tile(A, rows, j, zero, shifts[0], shifts[1])
         sums = simd.multiply_add(tile, simd.load(v, j, zero), sums)
@@ -94,10 +94,12 @@ def dot_rows(A: Input, rows: Any, v: Buffer, shifts: Shifts, later: Later) -> An
 
 
 @inline
-def add_rows(A: Input, rows: Any, factors: Any, out: Buffer, shifts: Shifts, later: Later) -> None:
+def add_rows(
+    A: Input, rows: Any, factors: Any, out: Buffer, shifts: Shifts, later: Later, width: int = 0
+) -> None:
     """`out += factors @ A[rows]`, prefetching as `dot_rows` does."""
     like = simd.register(out)
-    for j in range(0, A.shape[1], simd.lanes(like)):
+    for j in range(0, width or A.shape[1], simd.lanes(like)):
         _prefetch_along(A, later, j, like)
         simd.add_to(out, j, simd.combine(shifted_tile(A, rows, j, like, shifts[0], shifts[1]), factors))
 
