@@ -23,7 +23,10 @@ class _Timed:
 
 
 class Dense(_Timed):
-    params = ["predict", "cost", "gradient", "batch_step", "sgd_epoch", "sgd_epoch of 32"], [3, 57]
+    params = (
+        ["predict", "cost", "gradient", "batch_step", "sgd_epoch", "sgd_epoch of 32", "sgd_epoch of 4096"],
+        [3, 13, 57],
+    )
     param_names = "kernel", "n"
 
     def setup(self, kernel: str, n: int) -> None:
@@ -35,6 +38,7 @@ class Dense(_Timed):
             "batch_step": lambda: fastgd.batch_step(X, y, theta, 0.01),
             "sgd_epoch": lambda: fastgd.sgd_epoch(X, y, theta, 0.001),
             "sgd_epoch of 32": lambda: fastgd.sgd_epoch(X, y, theta, 0.001, batch_size=32),
+            "sgd_epoch of 4096": lambda: fastgd.sgd_epoch(X, y, theta, 0.001, batch_size=4096),
         }[kernel]
         self.run()
 

@@ -1,43 +1,31 @@
 """Rows of a float array in any layout, used where they lie."""
 
-import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..compiler import Array
 from ..kernels.buffers import padded
 from ..kernels.dense import few_columns, gradient, gram, precise, predict
-from ..kernels.dense.batches import large_batches
-from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.fetching import gather, sort_visits
 from ..kernels.dense.gradient import add_shared_sums
 from ..kernels.dense.plain_epoch import GROUP
 from ..kernels.dense.products import MAX_CACHED_COLUMNS, by_column
-from ..kernels.dense.scouts import MAX_SCOUTS, new_copies, scouted_epoch
 from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
-from ..kernels.tasks import (
-    MIN_TASK_ROWS,
-    SERIAL_WORK,
-    rows_per_batch_task,
-    rows_per_shared_task,
-    rows_per_task,
-)
+from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
 from ..optimizers import Optimizer
 from .block import doubled
-from .cores import get_num_threads
+from .epochs import threaded_epoch
 from .rows import Rows, bit_sum
 from .summary import Summary
 from .threads import board, map_reduce
 
 STRETCH = 1 << 16  # numbers; they fit the second-level cache
 BETWEEN_SIGNALS = 1 << 28  # numbers read between two chances for Ctrl-C
-SCOUTED_BYTES = 1 << 17
-CACHED_BYTES = 1 << 23
 MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth of X
 
 
@@ -148,30 +136,13 @@ class DenseRows(Rows):
         return gram.largest_row(self.X, self.weights, shift, inverse_variance, x0)
 
     def epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
-        total, visit, run = 0.0, 0, DenseRows._epoch if work.ndim == 2 else DenseRows._epoch_of_outputs
+        total, visit, run = 0.0, 0, threaded_epoch if work.ndim == 2 else epoch.dense_epoch
         for rows, visits in self.stretches(order, GROUP * step.batch_size):
-            total += run(rows, visits, work, loss, from_visit(step, visit), rule)
+            total += run(rows.X, rows.targets, visits, work, loss, from_visit(step, visit), rule)
             visit += len(visits)
         return total
 
-    def _epoch_of_outputs(self, order: Array, *model: Any) -> float:
-        return epoch.dense_epoch(self.X, self.targets, order, *model)
-
-    def _epoch(self, order: Array, work: Array, loss: Loss, step: Step, rule: Optimizer | None) -> float:
-        X, n, batch = self.X, self.n_features, step.batch_size
-        arguments = X, self.targets, order, work, loss, step, rule
-        if (size := rows_per_batch_task(batch, n)) < batch:
-            with board(-(-min(batch, len(order)) // size)) as crew:
-                return large_batches(crew, *arguments, 0.0)
-        unit = math.lcm(GROUP, batch)
-        size = -(-SCOUTED_BYTES // (unit * (n * X.itemsize + 16))) * unit
-        scouts = min(get_num_threads() - 1, MAX_SCOUTS)
-        if scouts and X.nbytes > CACHED_BYTES and len(order) >= 64 * size:
-            with board(1 + scouts) as crew:
-                return scouted_epoch(crew, new_copies(X, self.targets, len(order), size, scouts), *arguments)
-        return dense_epoch(*arguments)
-
-    def stretches(self, order: Array, unit: int) -> Iterator[tuple[Self, Array]]:
+    def stretches(self, order: Array, unit: int) -> Iterator[tuple[Rows, Array]]:
         """In column-major data, each number of a row is a cache miss of its own.
 
         So the rows of a stretch are gathered in rising order, which reads the columns as streams.

@@ -1,4 +1,4 @@
-"""A thread pool over kernels that release the GIL.
+"""Our threads: a pool for tasks that need Python, and a crew that waits in compiled code for the rest.
 
 Numba's `parallel=True` is unsafe in a library: one of its threading layers aborts on concurrent
 calls, another kills forked children, and all lose exceptions.
@@ -79,11 +79,8 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
 
 class _Crew:
     def __init__(self) -> None:
-        self.board, self.size, self.in_use = (
-            np.zeros(crew.HELPERS + 8 * MAX_THREADS, np.int64),
-            0,
-            threading.Lock(),
-        )
+        self.board = np.zeros(crew.HELPERS + 8 * MAX_THREADS, np.int64)
+        self.size, self.in_use = 0, threading.Lock()
         crew.add_lock(self.board, crew.NEVER_FREE)
 
     def hire(self, count: int) -> None:

@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import fastgd
 from fastgd import Chunks, ConvergenceWarning, Huber, Moments, fit, fit_path
+from fastgd.data.block import Block
 from fastgd.data.rows import Rows
 
 from ..custom import Expectile
@@ -134,7 +135,7 @@ def test_least_squares_validates_in_one_pass_and_a_seed_repeats(rng, monkeypatch
     (X, y), seen, summary = regression(rng), [], Rows.block_summary
     monkeypatch.setattr(Rows, "block_summary", lambda rows, n: seen.append(rows.n_rows) or summary(rows, n))
     monkeypatch.delattr(Rows, "block_sums")
-    monkeypatch.delattr(Rows, "predictions")
+    monkeypatch.delattr(Block, "predictions")
     costs = fit_path(X, y, folds=5, rng=3).validation_cost
     assert (sum(seen), costs.shape) == (400, (5, 100))
     np.testing.assert_array_equal(fit_path(X, y, folds=5, rng=3).validation_cost, costs)

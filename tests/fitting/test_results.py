@@ -81,7 +81,7 @@ def test_only_the_documented_attributes_are_public(rng):
             "coef converged cost cost_history covariance feature_names intercept n_iter plot predict "
             "predict_mean predict_proba status stderr theta",
         ),
-        (fastgd.fit_many(X[None], y[None]), "coef cost groups intercept theta"),
+        (fastgd.fit_many(X[None], y[None]), "coef cost feature_names groups intercept predict theta"),
         (fastgd.fit_scaler(X), "inverse_transform method scale scale_theta shift transform unscale_theta"),
         (fastgd.Moments(), "n_features n_rows update"),
     ]:
