@@ -8,10 +8,12 @@ Nielsen, 1993). The rounded loss's slopes are dual variables of the kinked one, 
 import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ..compiler import Array
+from ..data.rows import Rows
 from ..data.sparse import SparseRows
 from ..losses.kink import rounded
 from .bounds import dual_gap
@@ -36,9 +38,11 @@ def _by_newton(smooth: Problem, x: Array, in_zone: float, wanted: float, error: 
     crowded = in_zone > 3 * (smooth.n + 1)
     advance, lowest = Advance(start, math.inf, 0.0), -math.inf
     steps = newton(smooth, start, lambda _: wanted / 2 * last_width, 0.0 if crowded else FIRST_DAMPING)
+    # A proof loses the root of the gain that is left, and a narrower zone would only make it harder.
+    enough = wanted * min(1e-4, 1e-3 * wanted / (start.cost or 1.0)) if last_width else 0.1 * error
     for advance in itertools.islice(steps, NEWTON_STEPS):
         lowest = max(lowest, advance.point.cost - advance.gap)
-        if advance.gap <= wanted or advance.residual <= (1e-4 * wanted if last_width else 0.1 * error):
+        if advance.gap <= wanted or advance.residual <= enough:
             break
     return advance.point, lowest
 
@@ -55,14 +59,19 @@ def _by_lbfgs(smooth: Problem, x: Array, error: float) -> Point:
     return point
 
 
+def _median_move(step: Array, problem: Problem, rows: Rows) -> float:
+    return float(np.median(np.abs(rows.predictions(step, problem.padded_shift))))
+
+
 def _by_pooling(
-    problem: Problem, small: Problem, x: Array, zone: float, wanted: float
+    problem: Problem, small: Problem, x: Array, zone: float, radius: float, wanted: float
 ) -> tuple[Point, float]:
     """The minimum of a pooled problem, measured on all the rows, and a lower bound."""
     share = small.summary.weight / problem.summary.weight
     start, population = small.measure(small.from_raw(x)), problem.summary.n_rows * share
     for last in _by_rounding(small, start, lambda _: wanted / 2 / share, zone, population):
-        if last.gap <= wanted / 2 / share:
+        moves = small.rows.reduce(partial(_median_move, last.point.x - start.x, small), max)
+        if last.gap <= wanted / 2 / share or moves > 3 * radius:  # then the pools are no longer one-sided
             break
     x = np.where(problem.free, small.to_raw(last.point.x), 0.0)
     blur = 8 * EPS * dot(np.abs(problem.to_raw(x)), problem.raw_sizes)  # from taking the pools' means
@@ -105,7 +114,9 @@ def _by_rounding(
         if may_pool and best.cost - lowest > wanted and near_rows / 10 < in_zone < 20 * near_rows:
             radius = zone / 2 * near_rows / in_zone
             if small := pooled(problem, best.x, radius, 3 * near_rows):
-                found, bound = _by_pooling(problem, small, best.x, min(zone / NARROWING, radius), wanted)
+                found, bound = _by_pooling(
+                    problem, small, best.x, min(zone / NARROWING, radius), radius, wanted
+                )
                 best, lowest = cheaper(best, found), max(lowest, bound)
         yield Advance(best, best.cost - lowest, zone if settled else gap)
         if settled:
