@@ -27,6 +27,7 @@ from .wide import diagonal_at
 
 NARROWING = 5.0
 NEWTON_STEPS, LBFGS_STEPS = 60, 300  # at one width
+UNDAMPING_STEPS = 7  # at the minimum, for the damping to fade, which can stand in the way of a proof
 NEAR_ROWS, NEAR_ROWS_PER_FEATURE = 2000, 40  # that are kept when the others are pooled
 NARROWEST = 1e-15  # as a share of the first width
 
@@ -40,9 +41,11 @@ def _by_newton(smooth: Problem, x: Array, in_zone: float, wanted: float, error: 
     steps = newton(smooth, start, lambda _: wanted / 2 * last_width, 0.0 if crowded else FIRST_DAMPING)
     # A proof loses the root of the gain that is left, and a narrower zone would only make it harder.
     enough = wanted * min(1e-4, 1e-3 * wanted / (start.cost or 1.0)) if last_width else 0.1 * error
+    patience = UNDAMPING_STEPS if last_width else 1
     for advance in itertools.islice(steps, NEWTON_STEPS):
         lowest = max(lowest, advance.point.cost - advance.gap)
-        if advance.gap <= wanted or advance.residual <= enough:
+        patience -= advance.residual <= enough
+        if advance.gap <= wanted or not patience or (advance.residual <= enough and lowest > 0):
             break
     return advance.point, lowest
 

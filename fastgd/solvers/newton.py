@@ -149,6 +149,9 @@ def newton(
             yield Advance(point, _gap_from_penalty(problem, point, wanted), 0.0)
             return
         before, hessian = point, Hessian(problem, moments, view)
+        if loss.stands_in and not damping and hessian.hides_directions:  # as when the zone holds only ties
+            damping = FIRST_DAMPING
+            continue
         predicted, gap = hessian.gap(point), problem.trivial_gap(point)
         # Damping makes the gain look smaller, which only a proof can see through.
         if gap > wanted >= 2 * predicted and (loss.never_negative or damping <= LEAST_DAMPING):
