@@ -165,7 +165,8 @@ def newton(
             point, t = line_search(problem, point, hessian.step(point)) or (point, 0.0)
             if loss.can_saturate and t == 1 and problem.penalty.smooth:
                 point = stretch(problem, before, point)
-        yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), predicted)
+        left = predicted * (1 + loss.stands_in * damping / FIRST_DAMPING)  # what less damping might gain
+        yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), left)
         if not (t or damping or loss.has_flat_regions):
             damping = FIRST_DAMPING  # far from the minimum, curvature can underflow
             continue

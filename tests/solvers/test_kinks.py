@@ -117,6 +117,19 @@ def test_how_far_an_outlier_lies_does_not_matter(rng, distance):
     assert reference.cost(X, y, far.theta, loss=Quantile(0.5)) - near.cost <= 1e-5 * near.cost_history[0]
 
 
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("loss", ["hinge", Quantile(0.5), Quantile(0.97)])
+def test_ordinary_data_gets_its_proof(seed, loss):
+    """With dummies, tied targets or few rows to a feature, the rounded zone is often empty or degenerate."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(int(10 ** rng.uniform(2.5, 4.3)), rng.integers(1, 25)))
+    if seed % 2:
+        X[:, ::2] = X[:, ::2] > 1
+    y = X.mean(axis=1) + rng.laplace(size=len(X))
+    y = y > 0 if loss == "hinge" else y if seed % 3 else y.round()
+    assert fit(X, y, loss=loss, l1=1e-3 * (seed % 5 == 0), tol=1e-8).converged
+
+
 def test_refusals():
     with pytest.raises(ValueError, match="kink"):
         fit([1, 2], [0, 1], loss="hinge", solver="batch")
