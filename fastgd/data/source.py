@@ -87,7 +87,7 @@ class Blocks(Source):
 
     def summarise(self, max_narrow: int, view: View = lambda rows: rows) -> Summary:
         # A block's n × n result must cost little beside its rows.
-        min_rows = max(MIN_TASK_ROWS, 8 * self.n_features * (self.n_features <= max_narrow))
+        min_rows = max(MIN_TASK_ROWS, 6 * self.n_features * (self.n_features <= max_narrow))
         with np.errstate(all="ignore"):
             return self.reduce(lambda rows: view(rows).block_summary(max_narrow), min_rows=min_rows)
 

@@ -19,6 +19,8 @@ def rows_per_task(m: int, work: int, min_rows: int) -> int:
     tasks = 4
     while tasks * tasks * (SERIAL_WORK // 8) <= work:
         tasks *= 2
+    while tasks > 2 and m // tasks < min_rows:  # fewer, but still equal
+        tasks //= 2
     return (max(m // tasks, min_rows) + 63) // 64 * 64
 
 
