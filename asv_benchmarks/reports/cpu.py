@@ -27,7 +27,7 @@ from fastgd.compiler.simd import prefetch
 from ..benchmarks import common
 from ..benchmarks.common import agree
 from ..benchmarks.fitting import FIRST_FIT
-from . import jobs
+from . import jobs, threads
 from .page import DOCS, publish, table
 
 WIDTHS = 1, 3, 8, 13, 32, 57, 300, 1000
@@ -261,6 +261,8 @@ def main() -> None:
     publish("performance.md", "sparse", sparse_epoch_text())
     whole = jobs.rows()
     publish("performance.md", "jobs", table(("job", "X", "ms", "fastest peer", "× peer"), whole))
+    publish("performance.md", "threads", table(threads.HEADER, threads.rows()))
+    publish("performance.md", "launch", threads.overhead_text())
     publish("performance.md", "startup", startup_text())
     optimizers = None, fastgd.Momentum(), fastgd.AdaGrad(), fastgd.Adam(), fastgd.FTRL()
     header = "steps", "dense, n = 50", "in batches of 32", "sparse, n = 2¹⁸, 20 a row"

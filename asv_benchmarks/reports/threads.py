@@ -1,0 +1,85 @@
+"""What the threads gain, and what they cost. `cpu.py` publishes it."""
+
+import timeit
+
+import numba
+import numpy as np
+
+import fastgd
+from fastgd.compiler.sharing import as_job
+from fastgd.data.threads import board
+from fastgd.kernels.crew import next_task, share
+
+from ..benchmarks import common
+
+HEADER = "rows", "µs", "× one thread", "× a `prange` loop", "share of a threaded read"
+LAUNCHES, TASKS = 2000, 200_000
+
+
+@numba.njit(parallel=True)
+def prange_gradient(X: np.ndarray, y: np.ndarray, theta: np.ndarray, parts: int) -> np.ndarray:
+    """The rows must divide into `parts`."""
+    sums, size = np.empty((parts, len(theta))), len(y) // parts
+    for k in numba.prange(parts):
+        sums[k] = common.loop_gradient(X[k * size :][:size], y[k * size :][:size], theta)
+    return sums.sum(axis=0) / parts
+
+
+@numba.njit(parallel=True, fastmath=True)
+def threaded_read(X: np.ndarray, y: np.ndarray) -> float:
+    return X.sum() + y.sum()
+
+
+def scaling_row(m: int) -> list[object]:
+    threads = fastgd.get_num_threads()
+    X, y, theta = common.dense(32, m // threads * threads * 33)
+    common.agree(fastgd.gradient(X, y, theta), prange_gradient(X, y, theta, threads))
+
+    def alone() -> None:
+        fastgd.set_num_threads(1)
+        fastgd.gradient(X, y, theta)
+        fastgd.set_num_threads(threads)
+
+    runs = (
+        lambda: fastgd.gradient(X, y, theta),
+        alone,
+        lambda: prange_gradient(X, y, theta, threads),
+        lambda: threaded_read(X.ravel(), y),
+    )
+    calls = max(2_000_000 // m, 4)  # back to back, as in a fit
+    ours, *others = common.fastest(
+        *(lambda run=run: timeit.timeit(run, number=calls) for run in runs), rest=0.1
+    )
+    return [f"{m:,}", ours / calls * 1e6, *(other / ours for other in others)]
+
+
+@numba.njit
+def _claim(crew: np.ndarray, tasks: int) -> None:
+    while next_task(crew) < tasks:
+        pass
+
+
+@numba.njit(nogil=True)
+def empty_pass(crew: np.ndarray, tasks: int) -> None:
+    job = as_job(_claim, (crew, tasks))
+    share(crew, job, job)
+
+
+def overhead_text() -> str:
+    threads = fastgd.get_num_threads()
+
+    def launch(tasks: int) -> None:
+        with board(threads) as crew:
+            empty_pass(crew, tasks)
+
+    few, many = common.fastest(
+        lambda: timeit.timeit(lambda: launch(threads), number=LAUNCHES), lambda: launch(TASKS)
+    )
+    return (
+        f"From Python, a pass of empty tasks takes {few / LAUNCHES * 1e6:.1f} µs to launch, "
+        f"and {many / TASKS * 1e9:.0f} ns for each task."
+    )
+
+
+def rows() -> list[list[object]]:
+    return [scaling_row(m) for m in (20_000, 50_000, 100_000, 1_000_000)]
