@@ -253,7 +253,7 @@ def test_X_is_never_copied(rng, tmp_path, form):
         fastgd.fit(A, y, solver="sgd", loss="logistic", tol=0, max_iter=1)
 
     fastgd.set_num_threads(2)
-    work(A[:10_000], y[:10_000])  # compiles
+    work(A, y)  # compiles, and large data has kernels of its own
     tracemalloc.start()
     work(A, y)
     peak = tracemalloc.get_traced_memory()[1]
