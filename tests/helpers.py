@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -107,3 +108,13 @@ def output_of(process):
 
 def run_python(code, *args, **options):
     return output_of(start_python(code, *args, **options))
+
+
+def traced(call, *args, **options):
+    """Its result and its peak memory, the second time, as the first may compile."""
+    call(*args, **options)
+    tracemalloc.start()
+    try:
+        return call(*args, **options), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

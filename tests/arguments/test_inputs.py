@@ -1,7 +1,6 @@
 """Data as users hold it gives the clean result. Bad input is named, and changes nothing."""
 
 import copy
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import fastgd
 from fastgd import DivergenceError, Huber
 
-from ..helpers import LOSSES, close, random_problem, run_python
+from ..helpers import LOSSES, close, random_problem, run_python, traced
 
 X = np.array([[1.0, 2], [3, 4], [5, 7]])
 Y = np.array([1.0, 0, 1])
@@ -253,11 +252,7 @@ def test_X_is_never_copied(rng, tmp_path, form):
         fastgd.fit(A, y, solver="sgd", loss="logistic", tol=0, max_iter=1)
 
     fastgd.set_num_threads(2)
-    work(A, y)  # compiles, and large data has kernels of its own
-    tracemalloc.start()
-    work(A, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    _, peak = traced(work, A, y)
     assert peak < A.nbytes / 10 + 64e6 * (form == "columns")  # whose epochs gather stretches of rows
 
 

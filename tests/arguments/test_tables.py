@@ -1,6 +1,5 @@
 import datetime
 import decimal
-import tracemalloc
 
 import narwhals
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import fastgd
 from fastgd.sklearn import GDRegressor
 
-from ..helpers import close
+from ..helpers import close, traced
 
 COLUMNS = {
     "dep_delay": [1.5, -2.0, 7.25, 0.0, 3.0, 9.5],
@@ -96,11 +95,7 @@ def test_numbers_as_names_are_names():
 def test_a_frame_is_copied_at_most_once(rng):
     X, y = rng.random((200_000, 20)), rng.random(200_000)
     for frame, copies in [(pd.DataFrame(X), 0), (pd.DataFrame(X).astype({0: int}), 1)]:
-        fastgd.fit(frame[:99], y[:99])
-        tracemalloc.start()
-        fastgd.fit(frame, y)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        _, peak = traced(fastgd.fit, frame, y)
         assert peak < (copies + 0.3) * X.nbytes
 
 

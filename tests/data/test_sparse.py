@@ -1,5 +1,4 @@
 import copy
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -8,7 +7,7 @@ import scipy.sparse as sp
 import fastgd
 from fastgd import SGD, reference
 
-from ..helpers import LOSSES, close, random_problem, regression, targets
+from ..helpers import LOSSES, close, random_problem, regression, targets, traced
 
 
 def _wide_indices(X):
@@ -110,10 +109,7 @@ def test_wide_data_is_never_made_dense(rng, solver):
     columns = np.sort(rng.integers(n // 10, size=(m, 10)) * 10 + np.arange(10)).ravel()
     X, coef = sp.csr_array((rng.normal(size=10 * m), columns, 10 * np.arange(m + 1))), rng.normal(size=n)
     y = X @ coef + 3
-    tracemalloc.start()
-    model = fastgd.fit(X, y, solver=solver)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    model, peak = traced(fastgd.fit, X, y, solver=solver)
     assert peak < 100e6
     assert np.mean((model.theta - np.r_[3, coef]) ** 2) < 0.01
 

@@ -1,5 +1,3 @@
-import tracemalloc
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,7 @@ from hypothesis import strategies as st
 import fastgd
 from fastgd import fit, fit_many
 
-from ..helpers import close
+from ..helpers import close, traced
 from ..problems import draw
 
 
@@ -64,10 +62,7 @@ def test_rolling_windows_are_not_copied_and_threads_agree(rng):
     fastgd.set_num_threads(1)
     serial = fit_many(stack, targets)
     fastgd.set_num_threads(3)
-    tracemalloc.start()
-    fits = fit_many(stack, targets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    fits, peak = traced(fit_many, stack, targets)
     assert peak < stack.nbytes / 20
     np.testing.assert_array_equal(fits.theta, serial.theta)
     close(fits.coef[-1], fit(X[-200:], y[-200:]).coef)

@@ -1,7 +1,6 @@
 """Sparse rows, `l1`, a learning rate for each update, progressive predictions and column-major epochs."""
 
 import itertools
-import tracemalloc
 
 import numba
 import numpy as np
@@ -15,7 +14,7 @@ from hypothesis import strategies as st
 import fastgd
 from fastgd import CSR, SGD, SparseRow, fit, reference
 
-from ..helpers import close, messy_csr, random_problem, regression, sparse_row
+from ..helpers import close, messy_csr, random_problem, regression, sparse_row, traced
 
 
 @given(
@@ -91,11 +90,7 @@ def test_a_few_rows_neither_read_nor_copy_the_rest_of_theta(optimizer):
         fastgd.batch_step(X, [1.0, 1.0], theta, 0.1, **options)
         return fastgd.predict(X, theta)
 
-    calls()
-    tracemalloc.start()
-    h = calls()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    h, peak = traced(calls)
     assert peak < 50_000
     assert (h > 0).all()
 
@@ -202,9 +197,6 @@ def test_column_major_epochs_in_stretches(rng, monkeypatch, dtype):
 def test_sgd_copies_a_table_once(rng, make):
     X, y = rng.random((60_000, 37)), rng.random(60_000)
     table, options = make(X), {"solver": SGD(0.001, rng=0), "max_iter": 1, "tol": 0}
-    close(fit(table, y, **options).theta, fit(X, y, **options).theta)
-    tracemalloc.start()
-    fit(table, y, **options)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    model, peak = traced(fit, table, y, **options)
+    close(model.theta, fit(X, y, **options).theta)
     assert peak < 1.3 * X.nbytes
