@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 import fastgd
+from fastgd.compiler import Buffer, inline, kernel
 from fastgd.compiler.sharing import as_job
 from fastgd.data.threads import board
 from fastgd.kernels.crew import next_task, share
@@ -53,14 +54,14 @@ def scaling_row(m: int) -> list[object]:
     return [f"{m:,}", ours / calls * 1e6, *(other / ours for other in others)]
 
 
-@numba.njit
-def _claim(crew: np.ndarray, tasks: int) -> None:
+@inline
+def _claim(crew: Buffer, tasks: int) -> None:
     while next_task(crew) < tasks:
         pass
 
 
-@numba.njit(nogil=True)
-def empty_pass(crew: np.ndarray, tasks: int) -> None:
+@kernel
+def empty_pass(crew: Buffer, tasks: int) -> None:
     job = as_job(_claim, (crew, tasks))
     share(crew, job, job)
 
