@@ -97,7 +97,7 @@ def _within_blas_limit(threads: int) -> int:
     if threads == 1 or "threadpoolctl" not in sys.modules:
         return threads
     for library in _blas_libraries():
-        unlimited = str(_cores()), os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS")
-        if (count := library.num_threads) and str(count) not in unlimited:
-            threads = min(threads, count)
+        if 0 < (count := library.num_threads or 0) < threads:  # first, as every shared pass pays for this
+            unlimited = str(_cores()), os.environ.get(f"{library.internal_api.upper()}_NUM_THREADS")
+            threads = threads if str(count) in unlimited else count
     return threads
