@@ -184,10 +184,8 @@ class _GD(Stored, BaseEstimator):
         if self.solver == "auto" and self.optimizer is not None:
             raise ValueError('fit with an optimizer needs solver="sgd" or "batch"')
         loss = self._loss()
-        rows, settings = (
-            with_checked_targets(features, (y, weights, None), loss),
-            self._settings(self._solver()),
-        )
+        rows = with_checked_targets(features, (y, weights, None), loss)
+        settings = self._settings(self._solver())
         return survey(rows, loss, settings), settings
 
     def _chunk(self, features: Rows, y: Array, weights: Any) -> Rows | None:

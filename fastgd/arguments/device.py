@@ -54,10 +54,8 @@ def _view(name: str, values: Any, rows: int | None = None) -> Matrix:
         cuda.synchronize()
     else:
         cuda.external_stream(stream).synchronize()
-    start, extent = (
-        -min((m - 1) * down, 0) - min((n - 1) * across, 0),
-        (m - 1) * abs(down) + (n - 1) * abs(across) + 1,
-    )
+    start = -min((m - 1) * down, 0) - min((n - 1) * across, 0)
+    extent = (m - 1) * abs(down) + (n - 1) * abs(across) + 1
     flat = {
         "shape": (extent,),
         "typestr": dtype.str,

@@ -74,10 +74,8 @@ def _call_python(
     context: Any, builder: Any, function: Any, kinds: Sequence[Any], values: Any, returns: Any
 ) -> Any:
     """Takes the GIL and calls `function` on numbers. Returns its result, and whether it raised."""
-    python, result = (
-        context.get_python_api(builder),
-        cgutils.alloca_once(builder, context.get_value_type(returns)),
-    )
+    python = context.get_python_api(builder)
+    result = cgutils.alloca_once(builder, context.get_value_type(returns))
     gil = python.gil_ensure()
     callee = python.unserialize(python.serialize_object(function))
     with builder.if_then(cgutils.is_not_null(builder, callee)):

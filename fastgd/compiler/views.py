@@ -35,10 +35,8 @@ def _view(context: Any, builder: Any, kind: Any, source: Any, start: Any, shape:
     if kind.layout == "C":  # a constant, as addresses then need no registers
         stride = stride.type(kind.dtype.bitwidth // 8)
     strides = [builder.mul(shape[1], stride), stride] if len(shape) == 2 else [source.itemsize]
-    view, data = (
-        context.make_array(kind)(context, builder),
-        cgutils.pointer_add(builder, source.data, builder.mul(start, stride)),
-    )
+    view = context.make_array(kind)(context, builder)
+    data = cgutils.pointer_add(builder, source.data, builder.mul(start, stride))
     arrayobj.populate_array(view, data, shape, strides, source.itemsize, source.meminfo)
     return imputils.impl_ret_borrowed(context, builder, kind, view._getvalue())
 

@@ -63,10 +63,8 @@ class Rows(Block, Blocks):
         absent = self.weights == 0
         if not absent.any():
             return self
-        zeros, ones = (
-            np.zeros(padded(self.n_features)),
-            (np.arange(padded(self.n_features)) < self.n_features) * 1.0,
-        )
+        zeros = np.zeros(padded(self.n_features))
+        ones = (np.arange(padded(self.n_features)) < self.n_features) * 1.0
         with np.errstate(all="ignore"):
             largest = self.with_targets(weights=absent * 1.0).reduce(
                 lambda rows: rows.largest_row(zeros, ones, 0.0), max

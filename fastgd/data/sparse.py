@@ -193,10 +193,8 @@ class SparseRows(Rows):
 
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:
         """Of the stored entries. The anchor of a column with zeros is 0."""
-        columns, rows = (
-            self.X.indices[self.X.entries],
-            np.repeat(np.arange(self.n_rows), np.diff(self.X.indptr)),
-        )
+        columns = self.X.indices[self.X.entries]
+        rows = np.repeat(np.arange(self.n_rows), np.diff(self.X.indptr))
         yield np.abs(self.X.data[self.X.entries] - anchor[columns]), rows, columns
 
     def checksum(self) -> int:

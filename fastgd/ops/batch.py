@@ -275,10 +275,8 @@ def batch_step(
     """
     formula, rule, values = checked_loss(loss), as_rule(optimizer), updatable_theta(theta)
     step_size, lasso, ridge = non_negative("lr", lr), non_negative("l1", l1), non_negative("l2", l2)
-    source, mean = (
-        as_source(X, (y, sample_weight, offset), formula, True, outputs_of(values)),
-        option("reduction", reduction),
-    )
+    source = as_source(X, (y, sample_weight, offset), formula, True, outputs_of(values))
+    mean = option("reduction", reduction)
     check_theta(values, source.n_features)
     memory = checked_state(rule, state, values, step_size, lasso)
     step = RowStep(step_size, lasso, ridge, updates_in(memory) + 1, 1.0, 0.0, 0.0)

@@ -33,10 +33,8 @@ def on_supports(problem: Problem, l1s: Array) -> Minima:
         problem.penalty.positive,
     )
     constant, active = Quadratic(problem).expand(problem.constant), ActiveSet(hessian)
-    prices, gradient = (
-        np.outer(l1s, unit),
-        (constant.slope[1:] - constant.slope[0] * mean * problem.intercept)[free] * unit,
-    )
+    prices = np.outer(l1s, unit)
+    gradient = (constant.slope[1:] - constant.slope[0] * mean * problem.intercept)[free] * unit
     Z, slopes, z, slope = np.empty(prices.shape), np.empty(prices.shape), np.zeros(len(free)), gradient
     for k, price in enumerate(prices):
         Z[k] = z = active.minimise(slope, z, price, positive)

@@ -107,11 +107,9 @@ class Sweeps:
 
         weights, (l1, l2, positive) = np.concatenate(problem.rows.reduce(row_weights)), problem.penalty
         weights /= problem.summary.weight
-        columns, total, moves = (
-            Columns(self._columns, self._weighted, chosen),
-            weights.sum(),
-            np.zeros(len(weights) + 1),
-        )
+        columns = Columns(self._columns, self._weighted, chosen)
+        total = weights.sum()
+        moves = np.zeros(len(weights) + 1)
         state = np.empty((len(chosen), 4))
         map_reduce(
             lambda k: weigh(columns._replace(chosen=chosen[k::4]), weights, state[k::4]), 4, lambda *_: None

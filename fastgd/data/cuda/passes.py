@@ -50,10 +50,8 @@ def predict(X: Matrix, theta: Array, shift: Array | None, offset: Matrix | None,
 
 
 def derivative(loss: Loss, h: Matrix, given: Columns, out: Any, second: bool = False) -> Matrix:
-    weights, kernel = (
-        given.weights or constant(1.0, len(out)),
-        rows.derivative_kernel(cast(Any, type(loss)), second),
-    )
+    weights = given.weights or constant(1.0, len(out))
+    kernel = rows.derivative_kernel(cast(Any, type(loss)), second)
     launch(kernel, len(out))(h[:4], given.y[:4], weights[:4], loss, out)
     return as_column(out)
 

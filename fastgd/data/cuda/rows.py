@@ -120,10 +120,8 @@ class DeviceRows(Block):
             found, products = passes.moments(self.X, self.given, origin)
         _refuse_nonfinite(None, self.X, found[:, :n])
         _refuse_nonfinite("y", y, found[:, n:])
-        sums, extremes = (
-            (found[SUM], found[SQUARES] if wide else products),
-            found[[LOW, MINUS_HIGH]] * [[1], [-1]],
-        )
+        sums = (found[SUM], found[SQUARES] if wide else products)
+        extremes = found[[LOW, MINUS_HIGH]] * [[1], [-1]]
         return Summary.about(origin, self.n_rows, weight, sums, extremes, np.full(n, self.rounding))
 
     def block_summary(self, max_narrow: int) -> Summary:

@@ -52,10 +52,8 @@ class DeviceSource(Blocks):
 
     def predict(self, theta: Array, offset: Matrix | float | None, dtype: Any) -> Any:
         if isinstance(offset, float):
-            theta, offset = (
-                np.append(offset + theta[: -self.n_features].sum(), theta[-self.n_features :]),
-                None,
-            )
+            theta = np.append(offset + theta[: -self.n_features].sum(), theta[-self.n_features :])
+            offset = None
         passes.predict(self.X, theta, None, offset, out := cuda.device_array(self.n_rows, dtype))
         cuda.synchronize()  # the caller's library may read it on any stream
         return out

@@ -55,16 +55,12 @@ def sums_kernel(form: Form, tiling: Tiling, warp: int) -> Any:
         row, lane = me // row_step % height, me // lane_step % lanes
         shared = cuda.shared.array(slots, float64)
         x, h = cuda.local.array((rows, depth), real), cuda.local.array(rows, real)
-        target, weight, added = (
-            cuda.local.array(rows, real),
-            cuda.local.array(rows, real),
-            cuda.local.array(rows, real),
-        )
-        coef, shift, gradient = (
-            cuda.local.array(depth, real),
-            cuda.local.array(depth, real),
-            cuda.local.array(depth, real),
-        )
+        target = cuda.local.array(rows, real)
+        weight = cuda.local.array(rows, real)
+        added = cuda.local.array(rows, real)
+        coef = cuda.local.array(depth, real)
+        shift = cuda.local.array(depth, real)
+        gradient = cuda.local.array(depth, real)
         for k in range(depth):
             j = lane + k * lanes
             gradient[k], coef[k] = 0, model[1 + j] if j < n else 0.0

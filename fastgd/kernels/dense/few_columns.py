@@ -22,8 +22,6 @@ def find_slopes(
 def column_products(X: Input, shift: Buffer, slopes: Buffer, out: Buffer) -> None:
     """`slopes @ (X − shift)`, into padded `out`."""
     for j in range(0, X.shape[1], TILE):
-        columns, later = (
-            simd.capped(simd.span(j, TILE), X.shape[1] - 1),
-            (simd.span(j + TILE, TILE), 0, False),
-        )
+        columns = simd.capped(simd.span(j, TILE), X.shape[1] - 1)
+        later = (simd.span(j + TILE, TILE), 0, False)
         simd.store(out, j, products.dot_rows(X.T, columns, slopes, (shift, None), later))

@@ -40,10 +40,8 @@ def optimise(
         faults, fault = zero, 0.0
         for j in range(0, len(x), simd.lanes(zero)):
             left = len(x) - j
-            coef, before = (
-                simd.load(theta, x0 + j, zero, left),
-                simd.load(slots, (numbers, x0 + j), zero, left),
-            )
+            coef = simd.load(theta, x0 + j, zero, left)
+            before = simd.load(slots, (numbers, x0 + j), zero, left)
             coef, after = updated(rule, coef, simd.load(x, j, zero, left) * of_x + l2 * coef, before, *moment)
             check = zero * simd.rounded_to(theta, coef)
             for slot in numbers:

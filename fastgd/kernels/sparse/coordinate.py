@@ -62,12 +62,10 @@ def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Bu
         for ahead in range(0, 64, 8):
             simd.prefetch(weighted, later + ahead)
             simd.prefetch(X.indices, later + ahead)
-        j, coef, mean, curvature = (
-            chosen[place],
-            state[place, COEF],
-            state[place, MEAN],
-            state[place, CURVATURE],
-        )
+        j = chosen[place]
+        coef = state[place, COEF]
+        mean = state[place, MEAN]
+        curvature = state[place, CURVATURE]
         slope = state[place, SLOPE] + l2 * coef + _weighted_dot(columns, j, moves) - mean * moves[-1]
         best = best_coordinate(coef * curvature - slope, l1, positive) / curvature
         if best != coef:

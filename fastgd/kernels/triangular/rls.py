@@ -15,13 +15,8 @@ from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ...compiler.views import as_matrix
 from .triangle import LANES, rotated
 
-TAG, ROWS, X0, WEIGHT, HEADER = (
-    0,
-    1,
-    2,
-    3,
-    8,
-)  # X0 is 1 with an intercept, 0 without, and −1 until a row comes
+TAG, ROWS, X0, WEIGHT = range(4)  # X0 is 1 with an intercept, 0 without, and −1 until a row comes
+HEADER = 8
 RLS_TAG = -1.0
 # From the end: 1 / D, each column's decayed squares, the last row, and two of scratch.
 INVERSE_PIVOTS, SQUARES, LAST, NEW, GAINS = range(-5, 0)

@@ -177,10 +177,8 @@ def solve(
         insert(triangle, row, weight * model.l2, a, side)
     _drop_dependent(triangle, model, row, work[side * LANES :], side)
     _regress(triangle, side - 1, row, side, zero)
-    high, low = (
-        simd.load(triangle, mean_at(side - 1), zero),
-        simd.load(triangle, mean_at(side - 1) + LANES, zero),
-    )
+    high = simd.load(triangle, mean_at(side - 1), zero)
+    low = simd.load(triangle, mean_at(side - 1) + LANES, zero)
     absent = simd.where_positive(simd.load(triangle, COUNT, zero) - (least_rows - 1), zero, math.nan)
     for a in range(side - 1):
         coefficient = simd.load(row, a * LANES, zero)
