@@ -132,7 +132,7 @@ def self_concordant_gaps(loss: Loss, step: NewtonStep) -> tuple[Array, Array]:
     """`dual_gaps` for a loss whose curvature changes by at most a factor of e for each unit of h.
 
     Its slope then moves by at least c·(1 − e⁻ᵗ) over a distance t. So it reaches c·Δ for |Δ| < 1,
-    with a gap of at most c·(Δ + (1 − Δ)·log(1 − Δ)) ≤ c·Δ².
+    with a gap of at most c·(Δ + (1 − Δ)·log(1 − Δ)) ≤ c·Δ². Here c must be the undamped curvature.
     """
     proven = (np.abs(step.move) <= loss.safe_move) | (step.curvature == 0)
     return np.where(proven, step.curvature * step.move * step.move, math.inf), np.ones(len(proven))

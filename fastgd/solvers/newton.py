@@ -88,8 +88,14 @@ def _lower_bound(
     problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float, all_rows: bool
 ) -> tuple[float, Point]:
     """A bound on the gap at `point`, and the best point that was met on the way to it."""
-    step, loss = hessian.solve(hessian.residual(point)), problem.loss
-    hidden = hessian.hides_directions
+    loss = problem.loss
+    if damping and not loss.has_flat_regions:  # its proof holds for its own curvature alone
+        view, damping = _compact(curved_view(problem, point.x, 0.0)), 0.0
+        moments = problem.rows.summarise(problem.n, view)
+        if not moments.weight:
+            return math.inf, point
+        hessian = Hessian(problem, moments, view)
+    step, hidden = hessian.solve(hessian.residual(point)), hessian.hides_directions
     gap = math.inf if hidden else _proven_gap(problem, point, step, hessian.gap(point), damping)
     if gap < math.inf or all_rows or not loss.can_saturate or (loss.stands_in and not hidden):
         return gap, point

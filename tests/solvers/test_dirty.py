@@ -10,7 +10,7 @@ from fastgd import SGD, Chunks, ConvergenceWarning, Huber, fit
 from fastgd.sklearn import GDClassifier, GDRegressor
 
 from ..helpers import close
-from ..problems import Case
+from ..problems import Case, draw_dirty
 from .attack import attack, checked_fit
 
 HOLD = {
@@ -138,3 +138,10 @@ def test_heavy_rows_do_not_hide_light_ones(rng):
 
 def test_a_saturated_huge_row_is_no_excuse_for_rounding():
     attack("huge rows", "wide", 51, "poisson")
+
+
+def test_damping_proves_nothing_about_a_saturated_huge_row():
+    case = draw_dirty(12, "huge rows", smooth=True)
+    model = fit(case.X, case.y, loss="logistic")
+    assert model.converged
+    close(model.cost, 0.510202, 1e-5)
