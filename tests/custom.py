@@ -51,3 +51,13 @@ class Clipped(NamedTuple):
         if abs(g) > 0.5:
             g = math.copysign(0.5, g)
         return theta - lr * g / math.sqrt(t), ()
+
+
+@fastgd.custom_loss
+class Softplus(NamedTuple):
+    """Logistic loss, exact in both tails."""
+
+    def value_and_slope(self, h, y):
+        tail = math.exp(-abs(h))
+        sign, wrong = (1.0, 1 - y) if h > 0 else (-1.0, y)
+        return math.log1p(tail) + abs(h) * wrong, sign * (wrong - tail / (1 + tail))

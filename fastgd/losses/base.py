@@ -119,13 +119,12 @@ class Loss(Formula):
 
         A gap is inf where there is no proof. An overshoot above 1 is the factor by which the slope
         exceeds any that the loss can have. By default the gap is an estimate, which doubts only the
-        rows whose slope the step would wipe out, as it does in an exponential tail.
+        rows whose slope the step would wipe out or reverse, as it does in an exponential tail.
         """
         change = step.curvature * step.move
-        fading = np.abs(step.slope + change) < 0.5 * np.abs(step.slope)
-        return np.where(fading & (np.abs(step.move) > 0.5), math.inf, change * step.move), np.ones(
-            len(change)
-        )
+        fading = np.sign(step.slope) * (step.slope + change) < 0.5 * np.abs(step.slope)
+        gaps = np.where(fading & (np.abs(step.move) > 0.5), math.inf, change * step.move)
+        return gaps, np.ones(len(gaps))
 
 
 def self_concordant_gaps(loss: Loss, step: NewtonStep) -> tuple[Array, Array]:

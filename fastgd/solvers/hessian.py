@@ -12,7 +12,7 @@ from ..data.summary import Summary
 from ..penalty import Penalty
 from .active_set import ActiveSet
 from .problem import Point, Problem
-from .whitening import whiten
+from .whitening import USABLE, whiten
 
 
 class Scaled(NamedTuple):
@@ -68,6 +68,8 @@ class Hessian:
         plain = replace(self._problem, penalty=Penalty())
         rank = Hessian(plain, self._moments, self._view).rank if self._problem.penalty.l2 else self.rank
         if (spikes := self._problem.spikes) is not None:
+            if not self._problem.penalty.smooth and self.sensitivity > 1 / USABLE:
+                return True  # `_in_range` needs the matrix to hold what only the rows could show
             return rank < Hessian(plain, plain.rows.summarise(plain.n, spikes.levelled), spikes.levelled).rank
         return self._moments is not plain.summary and rank < Hessian(plain, plain.summary).rank
 

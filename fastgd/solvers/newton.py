@@ -89,7 +89,9 @@ def _lower_bound(
 ) -> tuple[float, Point]:
     """A bound on the gap at `point`, and the best point that was met on the way to it."""
     loss = problem.loss
-    if damping and not loss.has_flat_regions:  # its proof holds for its own curvature alone
+    # A self-concordant loss's proof holds for its own curvature alone. A custom loss's estimate bears
+    # the least damping, unless a huge row magnifies that.
+    if damping and not (loss.has_flat_regions and (loss.never_negative or problem.spikes is None)):
         view, damping = _compact(curved_view(problem, point.x, 0.0)), 0.0
         moments = problem.rows.summarise(problem.n, view)
         if not moments.weight:
@@ -183,3 +185,5 @@ def newton(
         elif damping:
             close = predicted <= wanted and not loss.never_negative
             damping = LEAST_DAMPING if close else max(damping / 30, LEAST_DAMPING)
+            if damping == LEAST_DAMPING and t and not loss.has_flat_regions:
+                damping = 0.0  # even the least would hold back a huge row

@@ -34,12 +34,20 @@ def _noise(problem: Problem, point: Point) -> float:
     return GRADIENT_NOISE * problem.cost_size + float(blur.max(initial=0)) * abs(point.cost) / summary.n_rows
 
 
+def _drowned(problem: Problem) -> bool:
+    """Whether huge entries could make columns more alike than the estimate assumes. That takes two."""
+    if (spikes := problem.spikes) is None:
+        return False
+    return bool(np.count_nonzero(problem.mean_squares[1:] / ASSUMED_CONDITION > spikes.scale**2) > 1)
+
+
 def wide_gap(problem: Problem, point: Point, wanted: float) -> float:
     """`dual_gap`, or the estimate where there is no penalty to give one."""
     if problem.penalty.has_cost:
         return dual_gap(problem, point, wanted, problem.measure)
     decrement = max(_decrement(problem, point) - _noise(problem, point), 0.0)
-    return min(problem.trivial_gap(point), ASSUMED_CONDITION * decrement)
+    estimate, trivial = ASSUMED_CONDITION * decrement, problem.trivial_gap(point)
+    return trivial if estimate <= wanted and _drowned(problem) else min(trivial, estimate)
 
 
 def _diagonal(problem: Problem) -> Array:

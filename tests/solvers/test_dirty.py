@@ -7,8 +7,10 @@ import scipy.sparse as sp
 
 import fastgd
 from fastgd import SGD, Chunks, ConvergenceWarning, Huber, fit
+from fastgd.data.source import Source
 from fastgd.sklearn import GDClassifier, GDRegressor
 
+from ..custom import Softplus
 from ..helpers import close
 from ..problems import Case, draw_dirty
 from .attack import attack, checked_fit
@@ -145,3 +147,29 @@ def test_damping_proves_nothing_about_a_saturated_huge_row():
     model = fit(case.X, case.y, loss="logistic")
     assert model.converged
     close(model.cost, 0.510202, 1e-5)
+
+
+def as_two_classes(seed, kind):
+    case = draw_dirty(seed, kind, smooth=seed % 2 == 0)
+    if case.loss != "logistic":
+        case.loss, case.y = "logistic", 1.0 * (case.y > np.median(case.y))
+    return case
+
+
+@pytest.mark.parametrize(("seed", "kind"), [(15, "huge rows"), (80, "huge rows"), (32, "huge entries")])
+def test_a_custom_loss_sees_past_saturated_huge_rows(seed, kind):
+    case = as_two_classes(seed, kind)
+    custom = fit(case.X, case.y, **case.options | {"loss": Softplus()})
+    close(custom.cost, fit(case.X, case.y, **case.options).cost, 1e-8)
+
+
+@pytest.mark.filterwarnings("ignore::fastgd.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("seed", "wide", "reachable"), [(293, False, 1e-4), (187, True, 0.67), (224, True, 0.69)]
+)
+def test_no_estimate_is_trusted_where_huge_rows_drown_the_rest(monkeypatch, seed, wide, reachable):
+    case = as_two_classes(seed, "huge rows")
+    if wide:
+        monkeypatch.setattr(Source, "max_narrow", 0)
+    model = fit(case.X, case.y, **case.options, max_iter=100)
+    assert model.cost < reachable or not model.converged
