@@ -84,21 +84,27 @@ def _proven_gap(problem: Problem, point: Point, step: Array, predicted: float, d
     return math.inf if math.isnan(gap) else gap
 
 
+def _damping_misleads(problem: Problem) -> bool:
+    """A self-concordant loss's proof holds for its own curvature alone.
+
+    A custom loss's estimate bears the least damping, unless a huge row magnifies that.
+    """
+    loss = problem.loss
+    return not loss.has_flat_regions or (not loss.never_negative and problem.spikes is not None)
+
+
 def _lower_bound(
     problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float, all_rows: bool
 ) -> tuple[float, Point]:
     """A bound on the gap at `point`, and the best point that was met on the way to it."""
-    loss = problem.loss
-    # A self-concordant loss's proof holds for its own curvature alone. A custom loss's estimate bears
-    # the least damping, unless a huge row magnifies that.
-    if damping and not (loss.has_flat_regions and (loss.never_negative or problem.spikes is None)):
-        view, damping = _compact(curved_view(problem, point.x, 0.0)), 0.0
-        moments = problem.rows.summarise(problem.n, view)
-        if not moments.weight:
-            return math.inf, point
-        hessian = Hessian(problem, moments, view)
-    step, hidden = hessian.solve(hessian.residual(point)), hessian.hides_directions
+    step, loss = hessian.solve(hessian.residual(point)), problem.loss
+    hidden = hessian.hides_directions
     gap = math.inf if hidden else _proven_gap(problem, point, step, hessian.gap(point), damping)
+    if gap < math.inf and damping and _damping_misleads(problem):
+        view = _compact(curved_view(problem, point.x, 0.0))
+        if gap > wanted or not (moments := problem.rows.summarise(problem.n, view)).weight:
+            return math.inf, point
+        return _lower_bound(problem, point, Hessian(problem, moments, view), 0.0, wanted, all_rows)
     if gap < math.inf or all_rows or not loss.can_saturate or (loss.stands_in and not hidden):
         return gap, point
     at_step = _rows_at_step(problem, point.x, step, damping)
@@ -136,7 +142,7 @@ def stretch(problem: Problem, before: Point, point: Point) -> Point:
     if dot(problem.steepest(point), step) < 0.3 * dot(problem.steepest(before), step):
         for factor in (2, 4, 8):
             trial = problem.measure(before.x + factor * step)
-            if not dot(problem.steepest(trial), step) < 0:
+            if not -math.inf < dot(problem.steepest(trial), step) < 0:  # an overflow can have either sign
                 break
             point = trial
     return point

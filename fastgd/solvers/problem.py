@@ -6,8 +6,8 @@ For softmax, x has such a column for each class.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -77,6 +77,7 @@ class Problem:
     loss: Loss
     penalty: Penalty
     intercept: bool
+    budget: Iterator[int] | None = field(default=None, kw_only=True)  # of iterations, within another's proof
 
     @property
     def shape(self) -> tuple[int, ...]:

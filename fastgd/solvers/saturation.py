@@ -61,11 +61,14 @@ def leave_out(
     if not summary.weight:
         return cost_out - left_out, point
     share = summary.weight / weight
-    rest = Problem(source, summary, loss, problem.penalty.divided(share), problem.intercept)
+    # The other rows may leave out rows in turn. All depths share one budget, or the work would multiply.
+    budget = problem.budget or iter(range(2 * MAX_ITERATIONS))
+    rest = Problem(source, summary, loss, problem.penalty.divided(share), problem.intercept, budget=budget)
     first = rest.measure(rest.from_raw(theta := problem.to_raw(x)))
     last = Advance(first, rest.trivial_gap(first), 0.0)
     most = MAX_ITERATIONS // 20 if loss.stands_in else MAX_ITERATIONS  # a stand-in is one of many
-    for last in itertools.islice(route(rest, first, lambda _: wanted / 4 / share), most):
+    advances = route(rest, first, lambda _: wanted / 4 / share)
+    for _, last in zip(itertools.islice(budget, most), advances, strict=False):
         if last.gap <= wanted / 4 / share:
             break
     trial = problem.measure(problem.from_raw(theta + rest.to_raw(last.point.x - first.x)))

@@ -173,3 +173,7 @@ def test_no_estimate_is_trusted_where_huge_rows_drown_the_rest(monkeypatch, seed
         monkeypatch.setattr(Source, "max_narrow", 0)
     model = fit(case.X, case.y, **case.options, max_iter=100)
     assert model.cost < reachable or not model.converged
+
+
+def test_a_row_with_nearly_all_the_curvature_breaks_no_proof():
+    attack("a nearly constant column", "sgd", 17, "poisson")
