@@ -25,7 +25,7 @@ from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
 from .optimizers import FTRL, AdaGrad, Adam, Momentum, custom_optimizer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CSR",
     "FTRL",

@@ -1,9 +1,10 @@
 """scikit-learn estimators: thin adapters over `fastgd.fit`."""
 
 import contextlib
+import math
 import numbers
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -12,30 +13,32 @@ from .extras import require
 
 require("sklearn", "sklearn")
 
-from scipy.special import log_expit, softmax
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
 from . import errors
 from .arguments import tables
-from .arguments.arrays import check_unmasked, on_device
+from .arguments.arrays import check_unmasked, floats, on_device
+from .arguments.groups import exact_labels, numbered
 from .arguments.labels import check_indexes, is_pandas
 from .arguments.numbers import choose, flag
-from .arguments.sources import as_chunk, as_rows, with_checked_targets
+from .arguments.sources import as_chunk, as_rows, named_targets, with_checked_targets
 from .arguments.targets import checked_loss, checked_weights
 from .compiler import Array
 from .data.rows import Rows
-from .fitting import partial
+from .data.summary import Summary
 from .fitting.moments import check_moments_width
 from .fitting.options import SGD, Batch, Settings, checked_penalty, checked_settings
+from .fitting.partial import Stream, add_chunk, checksum, sgd_pass
 from .fitting.prepare import Prepared, survey
 from .fitting.solve import solve
-from .fitting.stored import State, Stored, migrated_summary
+from .fitting.stored import State, Stored
 from .losses import Huber, Loss
 from .losses.softmax import MAX_OUTPUTS
 from .ops.batch import predict
@@ -43,7 +46,9 @@ from .ops.batch import predict
 __all__ = ["GDClassifier", "GDRegressor"]
 
 _INPUT = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
-_Result = tuple[list[State], int, str | None]  # the states, the iterations, and any warning
+ABSENT = math.log(2.0**-53)  # how far h of a class with no weight lies under the others' mean
+# For each solver, the parameters that it has no use for.
+UNUSED = {"auto": ("lr", "batch_size", "sampling"), "batch": ("batch_size", "sampling"), "sgd": ()}
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):
@@ -56,7 +61,7 @@ class _GD(Stored, BaseEstimator):
     """One linear model for each column of targets."""
 
     _LOSSES: ClassVar[tuple[str, ...]]
-    _STORED: ClassVar = {"_states": "_states", "_names": "_names"}  # the rest are public
+    _STORED: ClassVar = {name: name for name in ("_stream", "_names", "_target_names")}  # the rest are public
 
     solver: str = "auto"
     loss: Any
@@ -78,19 +83,19 @@ class _GD(Stored, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        return state | {"_stream": self._stream.stored()} if "_stream" in state else state
+
     def _migrated(self, state: State, version: int) -> State:
         state = {"optimizer": None} | state
-        if "_states" not in state:
-            return state
-        return (
-            {"_names": None}
-            | state
-            | {
-                "_states": [
-                    s | {"summary": migrated_summary(s["summary"], version)} for s in state["_states"]
-                ]
-            }
-        )
+        if "_stream" in state:
+            return state | {"_stream": Stream.restored(state["_stream"])}
+        if states := state.pop("_states", None):
+            models = np.column_stack([state["intercept_"], np.atleast_2d(state["coef_"])])
+            stream = replace(Stream.from_states(states, version, ""), checksum=checksum(models))
+            return {"_names": None, "_target_names": None, "_stream": stream} | state
+        return state
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):
@@ -124,6 +129,14 @@ class _GD(Stored, BaseEstimator):
             self.tol,
         )
 
+    def _warn_of_unused(self) -> None:
+        for name in UNUSED[self.solver]:
+            if (value := getattr(self, name)) != getattr(_GD, name):
+                message = (
+                    f'{name}={value!r} is not used by solver="{self.solver}"; leave it out, or use "sgd"'
+                )
+                errors.warn(message, UserWarning)
+
     def _exact(self) -> bool:
         return self.solver == "auto" and self.loss == "squared" and self.optimizer is None
 
@@ -153,32 +166,47 @@ class _GD(Stored, BaseEstimator):
                 )
             check_unmasked(name, values)
         frame = tables.frame_or_none(X)
+        kept = () if reset else getattr(self, "_names", None) or ()
+        if frame is not None and (index := tables.index_columns(frame).difference(kept)):
+            frame = frame.drop(list(index))
         names = None if frame is None else tuple(frame.columns)
         if reset:
             self._names = names
-        elif names and self._names and names != self._names and set(names) == set(self._names):
+        elif names and kept and names != kept and set(names) == set(kept):
             if not is_pandas(X, "DataFrame"):
-                frame = frame[:, [names.index(name) for name in self._names]]
+                frame = frame[:, [names.index(name) for name in kept]]
             elif not hasattr(self, "feature_names_in_"):  # or scikit-learn's error is expected
-                frame = tables.frame_or_none(X[list(self._names)])
+                frame = tables.frame_or_none(X[list(kept)])
         X = X if frame is None else frame.to_native()
         rounding = None if frame is None else tables.column_roundings(frame, frame.columns)
+        if frame is not None and (matrix := tables.sparse_matrix("X", frame, frame.columns)) is not None:
+            validate_data(self, X, *y, reset=reset, skip_check_array=True)
+            return (check_X_y if y else check_array)(
+                matrix, *y, estimator=self, **options, **_INPUT
+            ), rounding
         return validate_data(self, X, *y, reset=reset, **options, **_INPUT), rounding
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Rows, Array, Any]:
         """X as rows with no targets yet, y, and the weights."""
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         numeric = isinstance(self, RegressorMixin) and not on_device(y)
+        if numeric:
+            y, names = named_targets(y, None if reset else getattr(self, "_target_names", None))
+            self._target_names = names if reset else getattr(self, "_target_names", None) or names
+        elif isinstance(y, list | tuple):
+            numbered("y", (y := exact_labels("y", y)).ravel())  # for its errors
         several = numeric and y is not None and (getattr(y, "shape", None) or np.asarray(y).shape)[1:] > (1,)
         (X, y), rounding = self._validated(X, reset, y, y_numeric=numeric, multi_output=several)
         rows = as_rows(X)
         weights = np.full(len(y), sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
         return rows if rounding is None else rows.changed(rounding=rounding), y, weights
 
-    def _solve(self, prepared: Prepared, settings: Settings) -> _Result:
+    def _solve(self, prepared: Prepared, settings: Settings) -> tuple[Array, int]:
+        """A row of `theta` for each output, with an intercept, and the number of iterations."""
         model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
-        theta = np.concatenate([[model.intercept], model.coef.T])
-        return partial.states_after_fit(prepared, theta, self._exact()), model.n_iter, warning
+        if warning:
+            errors.warn(warning, ConvergenceWarning)
+        return np.column_stack([model.intercept, np.atleast_2d(model.coef)]), model.n_iter
 
     def _surveyed(self, features: Rows, y: Array, weights: Any) -> tuple[Prepared, Settings]:
         if self.solver == "auto" and self.optimizer is not None:
@@ -192,24 +220,78 @@ class _GD(Stored, BaseEstimator):
         self._solver()
         return as_chunk(with_checked_targets(features, (y, weights, None), self._loss()), self._loss())
 
+    def _models(self) -> Array:
+        """A row for each of `coef_`, with its intercept. The caller may have assigned either."""
+        coef, intercept = (
+            np.atleast_2d(floats("coef_", self.coef_)),
+            floats("intercept_", getattr(self, "intercept_", 0)),
+        )
+        if coef.ndim != 2 or intercept.size not in (1, len(coef)):
+            raise ValueError(
+                f"coef_ must have a row for each intercept_; got shapes {coef.shape} and {intercept.shape}"
+            )
+        return np.column_stack([np.broadcast_to(intercept.ravel(), len(coef)), coef]).astype(
+            np.float64, copy=False
+        )
+
+    def _resumed(self, count: int, n: int) -> tuple[Array | None, Stream]:
+        """The models to go on from, if there are any, and what goes with each of the `count` learners."""
+        name = self._loss().loss_name
+        stream = getattr(self, "_stream", None) or Stream(None, [{"visits": 0}] * count, name)
+        if stream.loss_name not in (name, ""):  # older formats do not say
+            raise ValueError(
+                f"the earlier rows had {stream.loss_name} loss, so partial_fit cannot go on with "
+                f"{name} loss; start again with fit, or with sklearn.base.clone"
+            )
+        if len(stream.learners) != count:
+            raise ValueError(f"y has {count} columns, but the earlier rows had {len(stream.learners)}")
+        if not hasattr(self, "coef_"):
+            return None, stream
+        if checksum(models := self._models()) == stream.checksum:
+            return models, stream
+        if self._exact() or getattr(self.optimizer, "has_own_penalties", False):
+            raise ValueError(
+                "coef_ or intercept_ has been assigned, but exact least squares and FTRL work them out from "
+                'the rows alone; to start from them, use solver="sgd" with another optimizer or none'
+            )
+        if models.shape != (shape := (self._n_models(count), n + 1)) or not np.isfinite(models).all():
+            raise ValueError(f"coef_ and intercept_ must be finite, for {shape[0]} models of {n} features")
+        learners = [{key: kept for key, kept in one.items() if key != "iterate"} for one in stream.learners]
+        return models, replace(stream, learners=learners)
+
+    def _n_models(self, learners: int) -> int:
+        return learners
+
     def _sgd_passes(self, features: Rows, targets: list[Array], weights: Any, classes: int = 0) -> Self:
-        results: list[_Result] = []
-        for y, state in zip(targets, getattr(self, "_states", [None] * len(targets)), strict=True):
+        (models, stream), loss, results = self._resumed(len(targets), features.n_features), self._loss(), []
+        thetas: Any = [None] * len(targets) if models is None else models
+        if models is not None and loss.couples_outputs:
+            thetas = [(np.vstack([-models, models]) / 2 if classes == 2 else models).T.copy()]
+        earlier = stream.summary and stream.summary.diagonal_only()
+        for c, (y, theta, learner) in enumerate(zip(targets, thetas, stream.learners, strict=True)):
             if (rows := self._chunk(features, y, weights)) is None:
                 return self
-            settings = self._settings(self._sgd(state["online"]["visits"] if state else 0))
+            settings = self._settings(self._sgd(learner["visits"]))
             penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
-            state, warning = partial.sgd_pass(state, rows, self._loss(), penalty, settings, classes)
-            results.append(([state], 1, warning))
-        return self._keep(results)
+            before = theta, earlier and earlier.target(c), learner
+            result, warning = sgd_pass(before, rows, loss, penalty, settings, classes)
+            results.append(result)
+            if warning:
+                errors.warn(warning, ConvergenceWarning)
+        thetas, summaries, learners = zip(*results, strict=True)
+        return self._keep(
+            np.vstack([theta.T for theta in thetas]), 1, summaries[0].beside(summaries[1:]), learners
+        )
 
-    def _keep(self, results: Iterable[_Result]) -> Self:
-        states, iterations, warnings = zip(*results, strict=True)
-        for warning in filter(None, warnings):
-            errors.warn(warning, ConvergenceWarning)
-        self._states, self.n_iter_ = [state for some in states for state in some], max(iterations)
-        theta = self._reported(np.vstack([state["online"]["average"].T for state in self._states]))
+    def _keep(self, thetas: Array, n_iter: int, summary: Summary, learners: Sequence[State] = ()) -> Self:
+        theta, self.n_iter_ = self._reported(thetas), n_iter
         self.intercept_, self.coef_ = theta.T[0], theta[..., 1:]
+        self._stream = Stream(
+            summary if self._exact() else summary.diagonal_only(),
+            list(learners) or [{"visits": summary.n_rows}] * summary.n_targets,
+            self._loss().loss_name,
+            checksum(theta),
+        )
         return self
 
     def _reported(self, thetas: Array) -> Array:
@@ -218,7 +300,7 @@ class _GD(Stored, BaseEstimator):
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
         X, _ = self._validated(X, reset=False)
-        thetas = np.column_stack([self.intercept_, np.atleast_2d(self.coef_)])
+        thetas = self._models()
         if len(thetas) == 1:
             return predict(X, thetas[0])
         return np.hstack(
@@ -262,34 +344,34 @@ class GDRegressor(RegressorMixin, _GD):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         with self._all_or_nothing():
             rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
-            return self._keep([self._solve(*self._surveyed(rows, y, weights))])
+            prepared, settings = self._surveyed(rows, y, weights)
+            self._warn_of_unused()
+            return self._keep(*self._solve(prepared, settings), prepared.summary)
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Exact for squared loss with `solver="auto"`. Otherwise one more SGD pass."""
         with self._all_or_nothing():
-            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "coef_"))
-            targets = list(np.atleast_2d(y.T))
-            if len(targets) != (earlier := len(getattr(self, "_states", targets))):
-                raise ValueError(f"y has {len(targets)} columns, but the earlier rows had {earlier}")
-            return (
-                self._add_exactly(rows, y, weights)
-                if self._exact()
-                else self._sgd_passes(rows, targets, weights)
-            )
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "_stream"))
+            if self._exact():
+                return self._add_exactly(rows, y, weights)
+            return self._sgd_passes(rows, list(np.atleast_2d(y.T)), weights)
 
     def _add_exactly(self, features: Rows, y: Array, weights: Any) -> Self:
         if (rows := self._chunk(features, y, weights)) is None:
             return self
         check_moments_width(rows.n_features)
-        state = getattr(self, "_states", [None])[0]
-        if state and state["summary"]["scatter"].ndim == 1:
+        self._warn_of_unused()
+        earlier = self._resumed(rows.y_columns.shape[1], rows.n_features)[1].summary
+        if earlier and earlier.wide:
             raise ValueError(
                 "partial_fit cannot stay exact, as the earlier fit kept no moments: its data was "
                 "wide, or its solver or loss was another. Use partial_fit from the start"
             )
-        summary = partial.add_chunk(state, rows.changed(max_narrow=rows.n_features), moments=True)
-        return self._keep([self._solve(Prepared(None, summary, self._loss()), self._settings("auto"))])
+        summary = add_chunk(earlier, rows.changed(max_narrow=rows.n_features), moments=True)
+        return self._keep(
+            *self._solve(Prepared(None, summary, self._loss()), self._settings("auto")), summary
+        )
 
     def predict(self, X: Any) -> Array:
         """The mean of y, which for some losses is eʰ."""
@@ -341,7 +423,9 @@ class GDClassifier(ClassifierMixin, _GD):
             rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
             check_classification_targets(y)
             classes, codes = np.unique(y, return_inverse=True)
-            self._keep(self._fits(rows, classes, codes, self._weights(classes, codes, weights)))
+            method = self._together if self._loss().couples_outputs else self._against_the_rest
+            self._keep(*method(rows, len(classes), codes, self._weights(classes, codes, weights)))
+            self._warn_of_unused()
         self.classes_ = classes
         return self
 
@@ -368,19 +452,36 @@ class GDClassifier(ClassifierMixin, _GD):
     def _targets(self, codes: Array, k: int) -> list[Array]:
         return [codes] if self._loss().couples_outputs else [codes == c for c in range(k == 2, k)]
 
-    def _fits(self, features: Rows, classes: Array, codes: Array, weights: Any) -> Iterator[_Result]:
-        """One for softmax or two classes. Otherwise one for each class, from a single survey of X."""
-        totals, targets = np.bincount(codes, weights), self._targets(codes, len(classes))
-        if self._loss().couples_outputs and totals.any() and not totals.all():
-            raise ValueError(f"softmax needs weight in every class; got none in {classes[totals == 0]!r}")
+    def _together(self, features: Rows, k: int, codes: Array, weights: Any) -> tuple[Array, int, Summary]:
+        """Softmax. A class with no weight gets a probability at the level of rounding."""
+        totals = np.bincount(codes, weights)
+        present = totals > 0 if totals.any() else np.ones(k, bool)
+        thetas, n_iter = np.zeros((k, features.n_features + 1)), 0
+        if present.sum() > 1:
+            prepared, settings = self._surveyed(features, (present.cumsum() - 1).clip(0)[codes], weights)
+            (thetas[present], n_iter), summary = self._solve(prepared, settings), prepared.summary
+        else:
+            summary = add_chunk(None, cast(Rows, self._chunk(features, codes, weights)), moments=False)
+        thetas[~present] = thetas[present].mean(axis=0)
+        thetas[~present, 0] += ABSENT
+        return thetas, n_iter, summary
+
+    def _against_the_rest(
+        self, features: Rows, k: int, codes: Array, weights: Any
+    ) -> tuple[Array, int, Summary]:
+        """One fit for two classes. Otherwise one for each class, from a single survey of X."""
+        totals, targets = np.bincount(codes, weights), self._targets(codes, k)
         prepared, settings = self._surveyed(features, targets[0], weights)
-        yield self._solve(prepared, settings)
-        for y, share in zip(targets[1:], totals[1:] / totals.sum(), strict=False):
+        fits, shares = [self._solve(prepared, settings)], totals[1 : len(targets)] / totals.sum()
+        for y, share in zip(targets[1:], shares, strict=True):
             source = cast(Rows, prepared.source).with_targets(y=y * 1.0)
-            against_the_rest = prepared._replace(
-                source=source, summary=prepared.summary.with_indicator(share)
-            )
-            yield self._solve(against_the_rest, self._settings(self._solver()))
+            one = prepared._replace(source=source, summary=prepared.summary.with_indicator(share))
+            fits.append(self._solve(one, self._settings(self._solver())))
+        (thetas, iterations), diagonal = zip(*fits, strict=True), prepared.summary.diagonal_only()
+        return np.vstack(thetas), max(iterations), diagonal.beside(map(diagonal.with_indicator, shares))
+
+    def _n_models(self, learners: int) -> int:
+        return len(self.classes_) if len(self.classes_) > 2 else 1
 
     def _reported(self, thetas: Array) -> Array:
         return thetas[1:] - thetas[:1] if len(thetas) == 2 else thetas  # softmax's two, as their difference
@@ -388,7 +489,7 @@ class GDClassifier(ClassifierMixin, _GD):
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One SGD pass, which continues from the last. The first call needs all the `classes`."""
-        first = not hasattr(self, "coef_")
+        first = not hasattr(self, "classes_")
         if first and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit")
         if isinstance(self.class_weight, str):
@@ -401,7 +502,7 @@ class GDClassifier(ClassifierMixin, _GD):
                 f"`classes={classes!r}` is not the same as on the last call to partial_fit: {known!r}"
             )
         with self._all_or_nothing():
-            rows, y, weights = self._training_data(X, y, sample_weight, reset=first)
+            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "_stream"))
             check_classification_targets(y)
             if not np.isin(y, known).all():
                 raise ValueError(
@@ -409,9 +510,8 @@ class GDClassifier(ClassifierMixin, _GD):
                 )
             codes = np.searchsorted(known, y)
             weights = self._weights(known, codes, weights)
-            self._sgd_passes(rows, self._targets(codes, len(known)), weights, len(known))
-        self.classes_ = known
-        return self
+            self.classes_ = known
+            return self._sgd_passes(rows, self._targets(codes, len(known)), weights, len(known))
 
     def _has_probabilities(self) -> bool:
         if not self._loss().gives_probability:
@@ -427,7 +527,16 @@ class GDClassifier(ClassifierMixin, _GD):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Array:
+        return softmax(self._log_odds(X), axis=1)
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of the probabilities, which stay finite where those underflow."""
+        return log_softmax(self._log_odds(X), axis=1)
+
+    def _log_odds(self, X: Any) -> Array:
+        """The logarithms of the probabilities, up to a constant for each row."""
         scores = self._scores(X)
         if scores.ndim == 2 and self._loss().couples_outputs:
-            return softmax(scores, axis=1)
-        return softmax(log_expit(scores if scores.ndim == 2 else np.column_stack([-scores, scores])), axis=1)
+            return scores
+        return log_expit(scores if scores.ndim == 2 else np.column_stack([-scores, scores]))

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,8 +169,6 @@ def test_softmax_learns_from_chunks_that_lack_classes(rng):
     assert fastgd.cost(X, y, theta, loss="softmax") < fastgd.fit(X, y, loss="softmax").cost + 0.005
     with pytest.raises(ValueError, match="class_weight as a dict"):
         model.set_params(class_weight="balanced").partial_fit(X, y)
-    with pytest.raises(ValueError, match=r"none in.*2"):
-        model.set_params(class_weight={2: 0}).fit(X, y)
 
 
 def test_one_against_the_rest_surveys_once(monkeypatch):
@@ -186,3 +186,84 @@ def test_several_targets(rng, options):
     close(model.predict(X), np.column_stack([one.predict(X) for one in alone]), 1e-8)
     with pytest.raises(ValueError, match="earlier rows had 2"):
         model.partial_fit(X, y)
+
+
+def test_a_count_stream_from_no_events_and_a_robust_one_in_large_units():
+    x, y = np.resize([1.0, 2, 3], (600, 1)), np.resize([0.0, 1, 2, 1, 2, 1], 600)
+    for loss in ("poisson", fastgd.Tweedie(1.5)):
+        model = feed(GDRegressor(loss=loss, random_state=0), 1, x[:200], y[:200])
+        close(model.predict(x[:3]), GDRegressor(loss=loss).fit(x, y).predict(x[:3]), 0.1)
+    after_none = GDRegressor(loss="poisson", random_state=0).fit(x[:3], np.zeros(3))
+    close(feed(after_none, 50, x, y).predict([[2.0]]), [y.mean()], 0.1)
+    x = np.arange(10.0)[:, None]
+    model = feed(GDRegressor(loss="huber"), 10, np.tile(x, (100, 1)), np.tile(1e5 * x[:, 0], 100))
+    close(model.coef_, [1e5], 1e-4)
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+def test_assigned_coefficients_are_the_start_or_are_refused(fitted):
+    X, y = np.array([[1.0], [2], [3]]), np.array([1, 0, 1])
+    for model, options in [
+        (GDRegressor(solver="sgd", lr=1e-12), {}),
+        (GDClassifier(solver="sgd", lr=1e-12), {"classes": [0, 1]}),
+        (GDClassifier(solver="sgd", lr=1e-12, loss="softmax"), {"classes": [0, 1]}),
+    ]:
+        if fitted:
+            model.partial_fit(X, y, **options)
+        model.coef_ = [9.0]
+        close(np.ravel(model.partial_fit(X, y, **options).coef_), [9], 1e-9)
+        model.coef_ = [9.0, 9.0]
+        with pytest.raises(ValueError, match="1 features"):
+            model.partial_fit(X, y)
+    for model in (GDRegressor(), GDRegressor(lr=0.1, optimizer=fastgd.FTRL())):
+        if fitted:
+            model.partial_fit(X, y)
+        model.coef_ = np.array([9.0])
+        with pytest.raises(ValueError, match="has been assigned"):
+            model.partial_fit(X, y)
+
+
+def test_an_edit_in_place_is_the_start_of_automatic_steps(rng):
+    X, y = regression(rng, 400, 1)
+    model = GDRegressor(solver="sgd", random_state=0).partial_fit(X, y)
+    model.coef_[0] += 1000
+    assert model.partial_fit(X[:1], model.predict(X[:1])).coef_[0] > 900
+
+
+def test_no_option_is_ignored_in_silence():
+    X, y = [[1.0], [2], [3]], [1, 0, 1]
+    for call in (GDRegressor(lr=1e-9).fit, GDRegressor(lr=1e-9).partial_fit, GDClassifier(lr=1e-9).fit):
+        with pytest.warns(UserWarning, match="lr=1e-09 is not used"):
+            call(X, y)
+    with pytest.warns(UserWarning, match="batch_size=8 is not used"):
+        GDRegressor(solver="batch", batch_size=8).fit(X, y)
+    model = GDClassifier().partial_fit(X, y, classes=[0, 1])
+    with pytest.raises(ValueError, match="had logistic loss"):
+        model.set_params(loss="softmax").partial_fit(X, y)
+
+
+@pytest.mark.parametrize("kept", [[0, 2], [1]])
+def test_softmax_fits_when_a_class_has_no_weight(kept):
+    X, y = datasets.load_iris(return_X_y=True)
+    weights, options = np.isin(y, kept) * 1.0, {"loss": "softmax", "l2": 0.1}
+    probabilities = GDClassifier(**options).fit(X, y, weights).predict_proba(X)
+    alone = (
+        GDClassifier(**options).fit(X[y != 1], y[y != 1]).predict_proba(X) if kept[1:] else np.ones((150, 1))
+    )
+    close(probabilities[:, kept], alone, 1e-6)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_log_probabilities_do_not_underflow(loss):
+    X, y = datasets.load_iris(return_X_y=True)
+    model = GDClassifier(loss=loss, l2=0.01).fit(X, y)
+    close(model.predict_log_proba(X), np.log(model.predict_proba(X)))
+    assert -np.inf < model.predict_log_proba(1e4 * X).min() < -1000
+
+
+def test_a_stored_classifier_is_little_more_than_its_coefficients(rng):
+    X, y = scipy.sparse.random_array((200, 3000), density=0.01, rng=rng), np.arange(200) % 10
+    model = GDClassifier(l2=0.01, random_state=0).fit(X, y)
+    stored = pickle.dumps(model)
+    assert len(stored) < 1.4 * model.coef_.nbytes
+    np.testing.assert_array_equal(pickle.loads(stored).partial_fit(X, y).coef_, model.partial_fit(X, y).coef_)

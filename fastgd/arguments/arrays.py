@@ -49,12 +49,14 @@ def plain_array(name: str, values: Any) -> Array:
 
 
 class Columns(NamedTuple):
-    array: Array
+    array: Any  # or a CSR matrix, with `keep_sparse`
     names: Names
     rounding: Any  # `rounding_of` the dtype that the caller had, or of each column's
 
 
-def named_floats(name: str, values: Any, expected: Names = None, strict: bool = False) -> Columns:
+def named_floats(
+    name: str, values: Any, expected: Names = None, strict: bool = False, keep_sparse: bool = False
+) -> Columns:
     """Native float64 or float32 as it is, and other real numbers as float64. See also `tables.read`."""
     names: Names = None
     rounding: Any = None
@@ -63,7 +65,9 @@ def named_floats(name: str, values: Any, expected: Names = None, strict: bool = 
     ):
         from . import tables
 
-        values, names, rounding = tables.read(name, values, expected, strict)
+        values, names, rounding = tables.read(name, values, expected, strict, keep_sparse)
+        if names is not None and not isinstance(values, np.ndarray):
+            return Columns(values, names, rounding)
     array = values if type(values) is np.ndarray else plain_array(name, values)
     rounding = rounding_of(array.dtype) if rounding is None else rounding
     if array.dtype in FLOATS:

@@ -9,13 +9,22 @@ from ..kernels.triangular.many import group_rows
 from .arrays import plain_array
 
 
+def exact_labels(name: str, labels: Any) -> Array:
+    """As an array. NumPy would round a list's large integers, and turn numbers among strings into text."""
+    array = plain_array(name, labels)
+    if isinstance(labels, list | tuple) and array.dtype.kind in "fUS":
+        objects = np.array(labels, object)
+        return array if (objects == array.astype(object)).all() else objects
+    return array
+
+
 def checked_labels(name: str, groups: Any, m: int) -> Array:
     if not isinstance(groups, np.ndarray | list | tuple):
         from .tables import first_null
 
         if (row := first_null(groups)) is not None:  # NumPy can take it for another label
             raise ValueError(f"{name} has a missing label in row {row}; fill it in or drop the row")
-    labels = plain_array(name, groups)
+    labels = exact_labels(name, groups)
     if labels.shape not in ((m,), (m, 1)):
         raise ValueError(
             f"{name} must have one label for each of the {m} rows of X; got shape {labels.shape}"
@@ -37,7 +46,8 @@ def numbered(name: str, labels: Array) -> tuple[Array, Array]:
             names = np.fromiter(sorted(set(labels)), object)
         except TypeError as error:
             raise TypeError(
-                f"{name} must hold labels that can be sorted, with none missing: {error}"
+                f"{name} must hold labels of one kind, such as all numbers or all text, with none "
+                f"missing; convert them or fill them in ({error})"
             ) from None
         number = {label: k for k, label in enumerate(names)}
         codes = np.fromiter(map(number.__getitem__, labels), np.int64, len(labels))

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..compiler import twin
+from ..compiler.inlining import constant
 from ..data.source import Names
-from ..errors import warn
 from .arrays import floats
 
 
@@ -24,7 +25,7 @@ def is_pandas(values: Any, *classes: str) -> bool:
 
 
 def check_indexes(**arguments: Any) -> None:
-    """Rows are paired by position. This warns if pandas would have paired them otherwise."""
+    """Rows are paired by position, so this refuses what pandas would have paired otherwise."""
     arguments = {
         name: values.frame.to_native() if isinstance(values, Features) else values
         for name, values in arguments.items()
@@ -40,11 +41,20 @@ def check_indexes(**arguments: Any) -> None:
             and first.isin(index).all()
             and index.isin(first).all()
         ):
-            warn(
-                f"{first_name} and {name} have the same index labels in another order, and their rows are "
-                f"paired by position. To pair them by label, pass {name}.loc[{first_name}.index]",
-                UserWarning,
+            raise ValueError(
+                f"{first_name} and {name} have the same index labels in another order. To pair their rows "
+                f"by label, pass {name}.loc[{first_name}.index]; by position, pass {name}.to_numpy()"
             )
+
+
+def check_pair(first_name: str, first: Any, name: str, values: Any) -> None:
+    """`check_indexes` for a public kernel."""
+    check_indexes(**{first_name: first, name: values})
+
+
+@twin(check_pair)
+def _check_pair(**arrays: Any) -> Any:
+    return constant(None)
 
 
 def by_name(X: Any, **roles: Any) -> tuple[Any, ...]:

@@ -56,35 +56,49 @@ def as_rows(
     loss: Loss = LEAST_SQUARES,
     *,
     names: Names = None,
+    target_names: Names = None,
     strict: bool = False,
+    dense: bool = False,
     flat: bool = True,
     check: bool = True,
     outputs: int | None = ANY,
 ) -> Rows:
     """Data on the host, which may have no rows. `flat` lets 1-D X be one feature.
 
+    Tables are matched to `names` and `target_names`. With `dense`, their sparse columns are filled in.
     Without `check`, the indices of sparse rows are left to `check_visited`.
     """
     kind: type[Rows]
     matrix: Any
-    if is_sparse(X):
-        kind, matrix, found, rounding = SparseRows, SparseMatrix(as_csr(X)), None, None
+    array, found, rounding = (
+        (X, None, None) if is_sparse(X) else named_floats("X", X, names, strict, not dense)
+    )
+    if not flat:
+        _refuse_flat(getattr(array, "shape", ()))
+    if is_sparse(array):
+        kind, matrix = SparseRows, SparseMatrix(as_csr(array))
         if check:
             check_entries(matrix.csr, ALL_ROWS)
+    elif array.ndim in (1, 2):
+        kind, matrix = DenseRows, array[:, None] if array.ndim == 1 else array
     else:
-        kind, (array, found, rounding) = DenseRows, named_floats("X", X, names, strict)
-        if not flat:
-            _refuse_flat(array.shape)
-        if array.ndim not in (1, 2):
-            raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
-        matrix = array[:, None] if array.ndim == 1 else array
+        raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {array.shape}")
     rows = kind(
         matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS, NO_WEIGHTS), found, rounding
     )
     if given is None:
         return rows
     check_indexes(X=X, **dict(zip(ROLES, given, strict=True)))
-    return with_checked_targets(rows, given, loss, outputs)
+    y, rows.target_names = named_targets(given[0], target_names)
+    return with_checked_targets(rows, (y, given[1], given[2]), loss, outputs)
+
+
+def named_targets(y: Any, expected: Names) -> tuple[Any, Names]:
+    """y with a table's columns in the order of `expected`, and their names if there are several."""
+    if not hasattr(y, "columns"):
+        return y, None
+    array, names, _ = named_floats("y", y, expected, strict=True)
+    return array, names if names and len(names) > 1 else None
 
 
 def with_checked_targets(rows: Rows, given: Given, loss: Loss, outputs: int | None = ANY) -> Rows:
@@ -97,8 +111,8 @@ def with_names_taken(X: Any, given: Given) -> tuple[Any, Given]:
     return X, (y, weights, offset)
 
 
-def checked_chunk(X: Any, given: Given, loss: Loss, names: Names) -> Rows | None:
-    return as_chunk(as_rows(X, given, loss, names=names, strict=True), loss)
+def checked_chunk(X: Any, given: Given, loss: Loss, names: Names, target_names: Names) -> Rows | None:
+    return as_chunk(as_rows(X, given, loss, names=names, target_names=target_names, strict=True), loss)
 
 
 def as_chunk(rows: Rows, loss: Loss) -> Rows | None:

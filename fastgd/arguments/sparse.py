@@ -90,9 +90,9 @@ def as_csr(X: Any) -> CSR:
         raise TypeError("X is a SparseRow, which is for sgd_step and predict_row; pass a CSR")
     if isinstance(X, CSR):
         return _with_checked_arrays(X)
-    if X.ndim != 2:
-        raise ValueError(f"sparse X must be 2-D; got shape {X.shape}")
-    X = _to_csr_format(X)
+    if X.ndim not in (1, 2):
+        raise ValueError(f"X must be 2-D, or 1-D for one feature; got shape {X.shape}")
+    X = _to_csr_format(X if X.ndim == 2 else X.reshape(-1, 1))
     if X.indptr.shape != (X.shape[0] + 1,) or X.indptr[0]:
         raise ValueError(f"X is a damaged csr matrix: its indptr does not fit its shape {X.shape}")
     return _with_checked_arrays(CSR(X.data, X.indices, X.indptr, X.shape[1]))

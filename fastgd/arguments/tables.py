@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import re
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,6 +16,7 @@ from ..data.summary import rounding_of
 from .labels import Features
 from .numbers import is_real
 
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 PANEL, RUN = 16, 4096  # the columns and rows that are transposed at once
 
 
@@ -73,6 +75,12 @@ def take_columns(table: Any, roles: dict[str, Any]) -> tuple[Features, list[Any]
 def _numbers(what: str, series: Any) -> Array:
     """In the column's own dtype, if NumPy has it. Missing values become NaN."""
     native, dtype = series.to_native(), series.dtype
+    arrow_type = getattr(getattr(native, "dtype", None), "pyarrow_dtype", None)
+    if series.implementation.is_pyarrow() or arrow_type is not None:
+        arrow = dependencies.get_pyarrow()
+        kind = native.type if arrow_type is None else arrow_type
+        if arrow.types.is_decimal(kind) or arrow.types.is_float16(kind):  # narwhals knows only some of these
+            return np.asarray((native if arrow_type is None else arrow.array(native)).cast(arrow.float64()))
     if series.implementation.is_pandas():
         if isinstance(native.dtype, np.dtype) and native.dtype.kind in "biuf":
             return native.to_numpy()
@@ -112,20 +120,57 @@ def _check_columns(name: str, present: Any, expected: Any, strict: bool) -> None
         raise ValueError(f"{name} has the columns {extra[:10]}, which the first dataframe did not")
 
 
-def read(name: str, values: Any, expected: Names, strict: bool) -> tuple[Any, Names, Array | None]:
+def index_columns(frame: Any) -> set[Any]:
+    """The columns in which Arrow or Parquet has stored a pandas index. They are no features."""
+    stored = frame.to_native().schema.pandas_metadata if frame.implementation.is_pyarrow() else None
+    named = [column for column in (stored or {}).get("index_columns", ()) if isinstance(column, str)]
+    return {c for c in frame.columns if c in named or (isinstance(c, str) and UNNAMED_INDEX.fullmatch(c))}
+
+
+def sparse_matrix(name: str, frame: Any, names: Any) -> Any:
+    """These columns as a CSR matrix, if pandas holds most of their values as implicit zeros. Else None."""
+    if not frame.implementation.is_pandas():
+        return None
+    native, sparse_dtype = frame.to_native(), dependencies.get_pandas().SparseDtype
+    dtypes = dict(native.dtypes.items())
+    sparse = {c: native[c].array for c in names if isinstance(dtypes[c], sparse_dtype)}
+    sparse = {c: a for c, a in sparse.items() if a.sp_values.dtype.kind in "biuf" and a.fill_value in (0,)}
+    if 2 * sum(len(a) - a.npoints for a in sparse.values()) <= len(frame) * len(names):
+        return None
+    import scipy.sparse
+
+    rows, values = [], []
+    for column in names:
+        if column in sparse:
+            rows.append(sparse[column].sp_index.to_int_index().indices)
+            values.append(sparse[column].sp_values)
+        else:
+            rows.append(np.arange(len(frame), dtype=np.int32))
+            values.append(_numbers(f"{name} column {column!r}", frame.get_column(column)))
+    parts = np.concatenate(values, dtype=np.float64), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return scipy.sparse.csc_array(parts, (len(frame), len(names))).tocsr()
+
+
+def read(
+    name: str, values: Any, expected: Names, strict: bool, keep_sparse: bool = False
+) -> tuple[Any, Names, Array | None]:
     """An array, the column names and their roundings. What is no frame or series comes back as it is.
 
-    Columns come in the order of `expected`. With `strict`, there may be no others.
+    Columns come in the order of `expected`. With `strict`, there may be no others. With
+    `keep_sparse`, a table of mostly sparse columns gives a CSR matrix.
     """
     frame, taken, row_major = values if isinstance(values, Features) else (wrapped(name, values), (), False)
     if isinstance(frame, nw.Series):
         return _numbers(name, frame), None, None
     if not isinstance(frame, nw.DataFrame):
         return values, None, None
-    present = dict.fromkeys(column for column in frame.columns if column not in taken)
+    left_out = index_columns(frame).difference(expected or ()).union(taken)
+    present = dict.fromkeys(column for column in frame.columns if column not in left_out)
     names = tuple(present) if expected is None else expected
     _check_columns(name, present, names, strict)
     roundings, native = column_roundings(frame, names), frame.to_native()
+    if keep_sparse and (matrix := sparse_matrix(name, frame, names)) is not None:
+        return matrix, names, roundings
     whole = frame.implementation.is_pandas() and names == tuple(frame.columns)
     if whole and set(native.dtypes) in ({np.dtype("f8")}, {np.dtype("f4")}):
         if not row_major:

@@ -23,8 +23,10 @@ def naming(place: str) -> Iterator[None]:
 class ChunkSource(Blocks):
     n_features = 0  # until the first chunk has been read
 
-    def __init__(self, read: Callable[[], Iterable[Any]], load: Callable[[Any, Names], Rows | None]) -> None:
-        """`load` checks a chunk and matches its columns to the names. It gives None for no rows."""
+    def __init__(
+        self, read: Callable[[], Iterable[Any]], load: Callable[[Any, Names, Names], Rows | None]
+    ) -> None:
+        """`load` checks a chunk and matches the columns of X and y to names. It gives None for no rows."""
         self._read, self._load = read, load
         self._first_pass: tuple[int, int] | None = None
 
@@ -32,13 +34,14 @@ class ChunkSource(Blocks):
         n_rows = checksum = 0
         for number, chunk in enumerate(self._read()):
             with naming(place := f"chunk {number}"):
-                if (rows := self._load(chunk, self.names)) is None:
+                if (rows := self._load(chunk, self.names, self.target_names)) is None:
                     continue
                 if self.n_features not in (0, rows.n_features):
                     raise ValueError(
                         f"X has {rows.n_features} columns, but earlier chunks had {self.n_features}"
                     )
             self.n_features, self.names = rows.n_features, self.names or rows.names
+            self.target_names = self.target_names or rows.target_names
             self.has_offset |= rows.has_offset
             n_rows, checksum = n_rows + rows.n_rows, (checksum + rows.checksum()) % 2**64
             yield place, rows

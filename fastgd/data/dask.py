@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from .rows import Rows
 from .source import Blocks, T
 
 FAN_IN = 8
+# Tasks of Dask's dataframe shuffles: on disk, by tasks, and between workers. Its array shuffles have others.
+FRAME_SHUFFLE = re.compile(r"shuffle-partition|(disk|task|simple)shuffle|(shuffle|hash-join)-transfer")
 Load = Callable[..., Rows | None]
 
 
@@ -25,9 +28,21 @@ def _whole_rows(X: Any) -> Any:
     return X[:, None] if X.ndim == 1 else X.rechunk({1: -1})
 
 
+def _frame_shuffles(array: Any) -> set[str]:
+    """The names of the dataframe shuffles in an array's graph."""
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in array.__dask_graph__()}
+    return set(filter(FRAME_SHUFFLE.search, names))
+
+
 def aligned(name: str, values: Any, X: Any) -> Any:
     """`values` cut into the blocks of X."""
     values = da.asarray(values)
+    if (own := _frame_shuffles(values)) and own - (others := _frame_shuffles(X)) and others - own:
+        raise ValueError(
+            f"X and {name} each come from a dataframe shuffle of their own (a sort, a merge or set_index), "
+            "so Dask may put their rows in different orders. Pass the dataframe itself, as in "
+            'fit(frame, "y"), or persist it first'
+        )
     if values.ndim not in (1, 2) or (name != "y" and values.shape[1:] not in ((), (1,))):
         raise ValueError(f"{name} must have shape (m,) or (m, 1); got {values.shape}")
     values = values.rechunk({1: -1}) if values.ndim == 2 else values

@@ -29,6 +29,7 @@ class Source(ABC):
     X: Any
     n_features: int
     names: Names = None
+    target_names: Names = None  # of a table of several targets
     has_offset = False  # whether the caller gave one
     in_memory = False  # whether one more pass is cheap
     on_host = True  # whether X is, so that a look at each row's y costs little beside a pass

@@ -1,5 +1,6 @@
 """Weighted statistics of the columns [X, y], which merge without loss of digits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -125,6 +126,15 @@ class Summary:
         last = {"origin": share, "offset": 0.0, "low": share == 1, "high": share > 0}
         vectors: Any = {name: np.append(getattr(self, name)[:-1], value) for name, value in last.items()}
         return replace(self, scatter=scatter, **vectors)
+
+    def beside(self, others: "Iterable[Summary]") -> "Summary":
+        """The diagonal, with the targets of other summaries of the same rows after its own."""
+        whole, names = self.diagonal_only(), ("origin", "offset", "low", "high", "scatter")
+        parts = [[getattr(whole, name) for name in names]]
+        for other in map(Summary.diagonal_only, others):
+            parts.append([getattr(other, name)[self.n_features :].copy() for name in names])
+        columns: Any = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return replace(self, **columns)
 
     def __add__(self, other: "Summary") -> "Summary":
         if self.n_targets != other.n_targets:

@@ -37,12 +37,12 @@ class Chunks:
         self._read = read
 
     def _source(self, loss: Loss) -> ChunkSource:
-        def load(chunk: Any, names: Names) -> Rows | None:
+        def load(chunk: Any, names: Names, target_names: Names) -> Rows | None:
             if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3, 4):
                 raise TypeError(
                     f"a chunk must be a tuple (X, y), (X, y, w) or (X, y, w, offset); got {describe(chunk)}"
                 )
             X, y, weights, offset = [*chunk, None, None][:4]
-            return checked_chunk(X, (y, weights, offset), loss, names)
+            return checked_chunk(X, (y, weights, offset), loss, names, target_names)
 
         return ChunkSource(self._read, load)

@@ -11,15 +11,20 @@ import numpy as np
 
 from ..arguments.numbers import choose
 from ..compiler import Array
+from ..data.block import PIECE
 from ..data.rows import Rows
 from ..data.source import View
 from ..data.summary import Summary
 from ..kernels.pointwise import curvatures, values_and_slopes
 from ..losses import Loss
 from ..penalty import Penalty
+from ..solvers.auto import auto
 from ..solvers.hessian import Hessian
-from ..solvers.problem import Problem
+from ..solvers.problem import MAX_ITERATIONS, Problem, until_ended
 from .prepare import Prepared
+
+EXACT = 1e-10  # a `tol` at which saturated rows stand out from the others
+CURVED_ROWS = 5  # for each coefficient. A fit pulls one into a narrow bend, which inflates H by a quarter.
 
 
 def check_request(kind: Any, loss: Loss, penalty: Penalty) -> None:
@@ -57,42 +62,123 @@ def _about(moments: Summary, centre: Array, intercept: bool) -> Array:
     return products
 
 
-def covariance(kind: str, problem: Problem, theta: Array, cost: float) -> Array:
-    """In the order of `theta`, which has an intercept in any case. `cost` is the mean loss there."""
-    loss, x, shift, summary = problem.loss, problem.from_raw(theta), problem.padded_shift, problem.summary
+def _minimum(problem: Problem, x: Array) -> Array:
+    *_, last = until_ended(auto(problem, x, EXACT), MAX_ITERATIONS)
+    return problem.from_raw(last.theta)
 
-    def slopes_and_curvatures(rows: Rows) -> tuple[Array, Array]:
+
+def _too_narrow(problem: Problem, x: Array, unknowns: int) -> bool:
+    """Whether so few rows have curvature that the fit itself has put many of them there."""
+    loss, shift, least = problem.loss, problem.padded_shift, 1e-6 * problem.curvature
+
+    def count(rows: Rows) -> Any:
+        return np.count_nonzero(rows.counted & (curvatures(loss, rows.h_at(x, shift), rows.y) > least))
+
+    return problem.rows.reduce(count) < min(CURVED_ROWS * unknowns, problem.summary.n_counted / 2)
+
+
+def _settled(problem: Problem, x: Array) -> Callable[[Rows], tuple[Array, Array, Array, Array]]:
+    """For rows at the minimum x: which have next to no cost left to lose, h, the slope and the curvature."""
+    loss, shift = problem.loss, problem.padded_shift
+    least = 10 * EXACT * problem.cost_size * problem.summary.weight
+
+    def at(rows: Rows) -> tuple[Array, Array, Array, Array]:
         h = rows.h_at(x, shift)
-        return values_and_slopes(loss, h, rows.y)[1], curvatures(
-            loss, h, loss.inverse_link(h) if kind == "classic" else rows.y
-        )
+        slope, curvature = values_and_slopes(loss, h, rows.y)[1], curvatures(loss, h, rows.y)
+        return rows.weighted(slope * slope) <= least * curvature, h, slope, curvature
 
-    def view(terms: Callable[[Rows, Array, Array], Array]) -> View:
-        return lambda rows: rows.reweighted(terms(rows, *slopes_and_curvatures(rows)))
+    return at
 
-    if loss.is_quadratic:
-        hessian = Hessian(problem, summary)
-    else:
-        curved = view(lambda rows, slope, curvature: curvature)
-        hessian = Hessian(problem, problem.rows.summarise(problem.n, curved), curved)
-    inverse, centre, determined = hessian.inverse()
-    inverse /= summary.weight
+
+def _unsaturated(problem: Problem, x: Array) -> View:
+    """Leaves out the rows that are far down an exponential tail, whose curvature is where the fit stopped."""
+    loss, settled = problem.loss, _settled(problem, x)
+
+    def view(rows: Rows) -> Rows:
+        spent, h, slope, curvature = settled(rows)
+        if not spent.any():
+            return rows
+        in_tail = curvatures(loss, h - slope / curvature, rows.y) < curvature / 2
+        return rows.reweighted(~(spent & in_tail) * 1.0)
+
+    return view
+
+
+def _not_interpolated(problem: Problem, x: Array, hessian: Hessian, earlier: View) -> View | None:
+    """Also leaves out the rows of leverage 1, whose residuals say nothing of their noise. None if none is."""
+    (inverse, centre, _), settled = hessian.inverse(), _settled(problem, x)
+    anywhere, intercept, weight = problem.loss.has_flat_regions, problem.intercept, problem.summary.weight
+
+    def interpolated(rows: Rows) -> Array:
+        spent, _, _, curvature = settled(rows)
+        (suspects,) = np.nonzero((spent | anywhere) & (curvature > 0) & earlier(rows).counted)
+        leverage = np.zeros(rows.n_rows)
+        for some in np.array_split(suspects, 1 + len(suspects) * len(centre) // PIECE):
+            a = np.column_stack([np.full(len(some), intercept), rows.dense_rows(some) - centre])
+            leverage[some] = ((a @ inverse) * a).sum(axis=1)
+        return rows.weighted(leverage * curvature) > (1 - 1e-6) * weight
+
+    if not problem.rows.reduce(lambda rows: np.count_nonzero(interpolated(rows))):
+        return None
+    return lambda rows: earlier(rows).reweighted(~interpolated(rows) * 1.0)
+
+
+def covariance(
+    kind: str, problem: Problem, theta: Array, cost: float, exact: bool
+) -> tuple[Array, Array, str]:
+    """The matrix, which of `theta` the data gives no error bar, and why.
+
+    `theta` has an intercept in any case, and `cost` is the mean loss there. `exact` says that it is
+    within `EXACT` of the minimum. Columns that are simply dependent get NaN too, but are not listed.
+    """
+    loss, x, shift, summary = problem.loss, problem.from_raw(theta), problem.padded_shift, problem.summary
+    plain = Hessian(problem, summary)
+    determined, unknowns = plain.inverse()[2], plain.rank + problem.intercept
+    freedom, result = summary.n_counted - unknowns, np.full((problem.n + 1,) * 2, np.nan)
+    determined[0] &= problem.intercept
+    if freedom <= 0 and (kind == "robust" or loss.dispersion() != "1"):
+        return result, determined, "the fit has no residual freedom. Add rows, or drop columns"
+    if loss.has_flat_regions and _too_narrow(problem, x, unknowns):
+        cure = "; ".join(loss.stall_advice) or "widen it"
+        return result, determined, f"too few rows lie where the loss is curved. To fix it, {cure}"
+
+    def view(terms: Callable[[Rows, Array, Array], Array], informative: View) -> View:
+        def weighted(rows: Rows) -> Rows:
+            h = rows.h_at(x, shift)
+            curvature = curvatures(loss, h, loss.inverse_link(h) if kind == "classic" else rows.y)
+            return informative(rows).reweighted(terms(rows, values_and_slopes(loss, h, rows.y)[1], curvature))
+
+        return weighted
+
+    def hessian_of(informative: View) -> Hessian | None:
+        curved = view(lambda rows, slope, curvature: curvature, informative)
+        moments = problem.rows.summarise(problem.n, curved)
+        return Hessian(problem, moments, curved) if moments.weight else None
+
+    best = x if exact or (kind == "classic" and not loss.can_saturate) else _minimum(problem, x)
+    informative = _unsaturated(problem, best) if loss.can_saturate else lambda rows: rows
+    hessian = plain if loss.is_quadratic else hessian_of(informative)
+    if kind == "robust" and hessian and (fewer := _not_interpolated(problem, best, hessian, informative)):
+        hessian = hessian_of(informative := fewer)
+    cause = (
+        "the data gives no error bar there, as with separable classes, a level with no events, or a level "
+        "of one row. Merge such levels, or leave out those columns"
+    )
+    if hessian is None:
+        return result, determined, cause
+
+    inverse, centre, known = hessian.inverse()
+    result = inverse = inverse / summary.weight
     if kind == "robust":
-        scores = problem.rows.summarise(
-            problem.n, view(lambda rows, slope, curvature: rows.weighted(slope * slope))
+        scores = view(lambda rows, slope, curvature: rows.weighted(slope * slope), informative)
+        result = (
+            inverse @ _about(problem.rows.summarise(problem.n, scores), centre, problem.intercept) @ inverse
         )
-        result = inverse @ _about(scores, centre, problem.intercept) @ inverse
-    elif loss.dispersion() == "1":
-        result = inverse
-    else:
-        pearson = view(lambda rows, slope, curvature: np.where(slope == 0, 0, slope * slope / curvature))
-        statistic = (
-            2 * cost * summary.weight
-            if loss.is_quadratic
-            else problem.rows.reduce(lambda rows: pearson(rows).weights.sum())
-        )
-        freedom = summary.n_counted - hessian.rank - problem.intercept
-        result = inverse * (statistic / freedom if freedom > 0 else np.nan)
+    elif loss.is_quadratic:
+        result = inverse * (2 * cost * summary.weight / freedom)
+    elif loss.dispersion() != "1":
+        pearson = view(lambda rows, slope, c: np.where(slope == 0, 0, slope * slope / c), informative)
+        result = inverse * (problem.rows.reduce(lambda rows: pearson(rows).weights.sum()) / freedom)
     result[0] -= centre @ result[1:]  # from the intercept at `centre` to that at 0
     result[:, 0] -= result[:, 1:] @ centre
-    return np.where(np.outer(determined, determined), 0.5 * (result + result.T), np.nan)
+    return np.where(np.outer(known, known), 0.5 * (result + result.T), np.nan), determined & ~known, cause

@@ -71,6 +71,7 @@ def fit_many(
     """
     refuse_all_but_dense("fit_many", X)
     X, y, sample_weight, groups = by_name(X, y=y, sample_weight=sample_weight, groups=groups)
+    check_indexes(X=X, y=y, sample_weight=sample_weight, groups=groups)
     if groups is None:
         stack, names, rounding = named_floats("X", X)
         if stack.ndim != 3 or not len(stack):
@@ -93,8 +94,7 @@ def fit_many(
                     as_rows(stack[p], (targets[p], weights[p], None))
         labels, order, starts, stops = np.arange(k), np.arange(m), np.zeros(k, np.int64), np.full(k, m)
     else:
-        rows = as_rows(X, (y, sample_weight, None), outputs=None)
-        check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, groups=groups)
+        rows = as_rows(X, (y, sample_weight, None), outputs=None, dense=True)
         names, rounding = rows.names, rows.rounding
         check_shape(rows.n_rows, n := rows.n_features)
         labels, order, edges = sorted_groups("groups", groups, rows.n_rows)

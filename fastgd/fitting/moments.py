@@ -1,5 +1,6 @@
 """`Moments`: the summary of data that does not fit in memory."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,16 @@ def check_moments_width(n: int) -> None:
         raise ValueError(f"Moments takes at most {MAX_FEATURES:,} features; got {n:,}. Use fit with Chunks")
 
 
+def _order(what: str, wanted: Names, names: Names, count: int) -> list[int]:
+    """Where each of the `wanted` names is in `names`. Columns without names go by position."""
+    if not (wanted and names):
+        return list(range(count))
+    if set(wanted) != set(names):
+        raise ValueError(f"the moments have different {what}: {wanted[:10]} and {names[:10]}")
+    place = {name: j for j, name in enumerate(names)}
+    return [place[name] for name in wanted]
+
+
 class Moments(Stored):
     """All that least squares needs of the rows seen so far, in O(n²) memory.
 
@@ -38,11 +49,12 @@ class Moments(Stored):
     """
 
     __module__ = "fastgd"
-    _STORED: ClassVar = {"_fields": "_fields", "_names": "_names"}
+    _STORED: ClassVar = {name: name for name in ("_fields", "_names", "_target_names")}
 
     def __init__(self) -> None:
         self._fields: dict[str, Any] | None = None  # a Summary's, as plain values
         self._names: Names = None
+        self._target_names: Names = None
 
     @property
     def n_rows(self) -> int:
@@ -60,18 +72,20 @@ class Moments(Stored):
         return f"Moments({self.n_rows} rows, {self.n_features} features)"
 
     def _migrated(self, state: State, version: int) -> State:
-        return state | {"_fields": state["_fields"] and migrated_summary(state["_fields"], version)}
+        fields = state["_fields"] and migrated_summary(state["_fields"], version)
+        return {"_target_names": None} | state | {"_fields": fields}
 
     def _check_width(self, n: int) -> None:
         check_moments_width(n)
         if self.n_features not in (0, n):
             raise ValueError(f"X has {n} columns, but these moments have {self.n_features}")
 
-    def _add(self, summary: Summary, names: Names) -> Self:
+    def _add(self, summary: Summary, names: Names, target_names: Names) -> Self:
         with np.errstate(all="ignore"):
             total = summary if self._summary is None else self._summary + summary
         check_range(total, self._names or names)
         self._fields, self._names = stored_summary(total), self._names or names
+        self._target_names = self._target_names or target_names
         return self
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -80,27 +94,22 @@ class Moments(Stored):
             source = as_source(X, (y, sample_weight, None), LEAST_SQUARES, False).for_fitting(LEAST_SQUARES)
             self._check_width(source.n_features)
             summary = source.summarise(MAX_FEATURES)
-            return self._add(summary, None) if summary.weight else self
+            return self._add(summary, None, None) if summary.weight else self
         X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
-        rows = checked_chunk(X, (y, sample_weight, None), LEAST_SQUARES, self._names)
+        rows = checked_chunk(X, (y, sample_weight, None), LEAST_SQUARES, self._names, self._target_names)
         if rows is None:
             return self
         self._check_width(rows.n_features)
-        return self._add(rows.changed(max_narrow=MAX_FEATURES).summarise(MAX_FEATURES), rows.names)
+        summary = rows.changed(max_narrow=MAX_FEATURES).summarise(MAX_FEATURES)
+        return self._add(summary, rows.names, rows.target_names)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        total = Moments()
-        total._fields, total._names = self._fields, self._names
+        total = copy.copy(self)
         if (summary := other._summary) is None:
             return total
         self._check_width(summary.n_features)
-        if self._names and other._names:
-            if set(self._names) != set(other._names):
-                raise ValueError(
-                    f"the moments have different columns: {self._names[:10]} and {other._names[:10]}"
-                )
-            place = {name: j for j, name in enumerate(other._names)}
-            summary = summary.only([place[name] for name in self._names], range(summary.n_targets))
-        return total._add(summary, other._names)
+        features = _order("columns", self._names, other._names, summary.n_features)
+        targets = _order("targets", self._target_names, other._target_names, summary.n_targets)
+        return total._add(summary.only(features, targets), other._names, other._target_names)

@@ -1,5 +1,6 @@
 """The solvers that `fit` can be asked for, and the checks on its other options."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from ..arguments.numbers import checked_batch_size, choose, describe, flag, non_
 from ..arguments.optimizers import as_rule
 from ..arguments.random import seeded
 from ..compiler import Array
+from ..data.summary import Summary
 from ..losses import Loss
 from ..penalty import Penalty
 from ..solvers.descent import Descent
 from ..solvers.sgd import Epochs
-from .scaler import METHODS
+from .scaler import METHODS, shift_and_scale
 
 Callback = Callable[[int, Array, float], Any]
 
@@ -31,12 +33,26 @@ class _Solver:
                     f"an optimizer needs an lr above 0, as in {type(self).__name__}(lr=0.01, optimizer=...)"
                 )
 
-    @property
-    def _label(self) -> str:
-        step = (
-            "" if self.lr is None else ", scheduled lr" if callable(self.lr) else f", lr={float(self.lr):g}"
-        )
-        return type(self).__name__ + step + ("" if self.optimizer is None else f", {self.optimizer!r}")
+    def _label(self, scaling: str | None) -> str:
+        """For a plot: the step, and each option that is not at its default."""
+        parts = [type(self).__name__]
+        if self.lr is not None:
+            parts.append("scheduled lr" if callable(self.lr) else f"lr={float(self.lr):g}")
+        for name in ("batch_size", "sampling", "reduction"):
+            if (value := getattr(self, name, None)) != getattr(type(self), name, None):
+                parts.append(f"{name}={value}")
+        parts += [repr(self.optimizer)] * (self.optimizer is not None)
+        return ", ".join(parts + [f"scaling={scaling}"] * (scaling != "standard"))
+
+    def _lr_at(self, epoch: int) -> float:
+        return non_negative("lr", self.lr(epoch) if callable(self.lr) else self.lr)
+
+    def _shift_and_scale(self, summary: Summary, scaling: str | None, l2: float) -> tuple[Array, Array]:
+        """An optimizer has l2 / scale² in its gradient. Where lr could not bear that, it is scaled to 1."""
+        shift, scale = shift_and_scale(summary, scaling)
+        if self.optimizer is None or scaling is None or not l2:
+            return shift, scale
+        return shift, np.where(min(self._lr_at(0), 1) * l2 > scale**2, math.sqrt(l2), scale)
 
 
 @dataclass(frozen=True)
@@ -114,9 +130,6 @@ class SGD(_Solver):
             seeded(self.rng)
         if self.lr is not None and not callable(self.lr):
             non_negative("lr", self.lr)
-
-    def _lr_at(self, epoch: int) -> float:
-        return non_negative("lr", self.lr(epoch) if callable(self.lr) else self.lr)
 
     def _epochs(self, descent: Descent) -> Epochs:
         return Epochs(

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 
 from ..arguments.arrays import floats
+from ..arguments.labels import check_indexes
 from ..arguments.numbers import flag, number, whole
 from ..arguments.targets import LARGEST, checked_loss, refuse_outside
 from ..compiler import Array
@@ -117,6 +118,7 @@ def fit_path(
         raise ValueError("only one of l1 and l2 may be a sequence; call fit_path for each value of the other")
     if folds is None and rng is not None:
         raise ValueError("rng draws the folds, so it needs folds=")
+    check_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset, folds=folds)
     splits = None if folds is None else Folds(folds, rng)
     prepared = prepare(X, (y, sample_weight, offset), formula, settings, splits.summarise if splits else None)
     if prepared.summary.n_targets > 1:

@@ -8,7 +8,8 @@ import numpy as np
 from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
-from .results import TABLE_ROWS, Fit, label
+from .legends import add_legend, printable
+from .results import TABLE_ROWS, Fit
 from .stored import Stored
 
 
@@ -106,12 +107,12 @@ class Path(Stored):
         )
         for line in lines[TABLE_ROWS:]:
             line.set(color="0.8", zorder=1)
-        names = [label(self.feature_names[j]) if self.feature_names else f"x[{j}]" for j in used[:TABLE_ROWS]]
-        legend = axes[0].legend(
-            lines[:TABLE_ROWS], names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1)
+        names = [
+            printable(self.feature_names[j]) if self.feature_names else f"x[{j}]" for j in used[:TABLE_ROWS]
+        ]
+        add_legend(
+            axes[0], lines[:TABLE_ROWS], names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1)
         )
-        for text in legend.get_texts():
-            text.set_parse_math(False)
         axes[0].set(ylabel="coefficient", xscale="log" if penalty.min() > 0 else "linear")
         if self.validation_cost is not None:
             costs = self.validation_cost[:, order]

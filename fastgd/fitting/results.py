@@ -1,5 +1,6 @@
 """What the fits return."""
 
+import itertools
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,21 +8,19 @@ import numpy as np
 from ..arguments.arrays import on_device
 from ..arguments.labels import as_one_row, by_name, check_indexes
 from ..arguments.sources import as_rows, as_source, is_dask, is_dask_frame
-from ..arguments.sparse import is_sparse
+from ..arguments.sparse import is_sparse, one_row
 from ..compiler import Array
 from ..data.source import Names
 from ..extras import require
+from ..kernels.sparse.row import SparseRow
+from ..kernels.sparse.rows import CSR
 from ..losses import BUILT_IN, LEAST_SQUARES, Loss
 from ..ops.batch import predict, predict_source
+from .legends import add_legend, printable
 from .stored import State, Stored
 
-TABLE_ROWS, TABLE_COLUMNS, NAME_WIDTH = 10, 5, 30
-
-
-def label(name: object) -> str:
-    text = str(name)
-    text = text if text.isprintable() else repr(text)
-    return text if len(text) <= NAME_WIDTH else text[: NAME_WIDTH - 3] + "..."
+TABLE_ROWS, TABLE_COLUMNS = 10, 5
+OUR_LINE = "fastgd"  # the id of the lines that `Fit.plot` draws
 
 
 class Fit(Stored):
@@ -147,6 +146,10 @@ class Fit(Stored):
             return X.map_partitions(self.predict, offset=offset, meta=self.predict(X._meta, offset=offset))
         if isinstance(offset, str):
             X, offset = by_name(X, offset=offset)
+        if isinstance(X, SparseRow) or (is_sparse(X) and getattr(X, "ndim", 2) == 1 and n > 1):
+            X = one_row(X)
+            self._check_width((1, X.n_features))
+            return self.predict(CSR(X.data, X.indices, np.array([0, len(X.data)]), n), offset=offset)[0]
         if not is_sparse(X) and (row := as_one_row("X", X, self.feature_names, n)) is not None:
             return predict(row, self.theta, offset=offset)[0]
         check_indexes(X=X, offset=offset)
@@ -172,11 +175,17 @@ class Fit(Stored):
             )
         return self.predict_mean(X, offset=offset)
 
-    def plot(self, ax: Any = None) -> Any:
-        """Draws the cost per iteration and returns the axes. Pass them on to overlay another fit."""
+    def plot(self, ax: Any = None, *, label: str | None = None) -> Any:
+        """Draws the cost per iteration and returns the axes. Pass them on to overlay another fit.
+
+        `label` names the line in the legend. The default describes the solver.
+        """
         if ax is None:
             ax = require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-        ax.plot(self.cost_history, marker="." if self.n_iter < 50 else None, label=self._solver_label)
+        if label is None:
+            label, taken = self._solver_label, {line.get_label() for line in ax.get_lines()}
+            label = next(t for k in itertools.count(1) if (t := label + f" ({k})" * (k > 1)) not in taken)
+        ax.plot(self.cost_history, marker="." if self.n_iter < 50 else None, label=str(label), gid=OUR_LINE)
         costs = np.concatenate([line.get_ydata() for line in ax.get_lines()])
         ax.set(
             xlabel="iteration",
@@ -185,7 +194,9 @@ class Fit(Stored):
         )
         if ax.get_xscale() == "linear":
             ax.locator_params(axis="x", integer=True)
-        ax.legend()
+        ours = [line for line in ax.get_lines() if line.get_gid() == OUR_LINE]
+        others = [handle for handle in ax.get_legend_handles_labels()[0] if handle not in ours]
+        add_legend(ax, ours, [line.get_label() for line in ours], others)
         return ax
 
     def __repr__(self) -> str:
@@ -193,7 +204,7 @@ class Fit(Stored):
         n, k = table.shape[1] - self._has_intercept, len(table)
         shown = min(n, TABLE_ROWS)
         names = self.feature_names[:shown] if self.feature_names else [f"x[{j}]" for j in range(shown)]
-        labels = ["intercept"] * self._has_intercept + list(map(label, names))
+        labels = ["intercept"] * self._has_intercept + list(map(printable, names))
         width, columns = max(map(len, labels)), table[:TABLE_COLUMNS, : len(labels)]
         cells = ["".join(f"{value:< 14.6g}" for value in values).rstrip() for values in columns.T]
         if self.stderr is not None:

@@ -111,10 +111,10 @@ def fit_rolling(
     if is_dask(X):
         raise TypeError("fit_rolling takes rows in memory, and no Dask array; compute it")
     X, y, sample_weight = by_name(X, y=y, sample_weight=sample_weight)
-    check_indexes(**{"X": X} if hasattr(X, "iloc") else {"y": y}, sample_weight=sample_weight)
+    check_indexes(X=X, y=y, sample_weight=sample_weight)
     if sample_weight is not None:
         sample_weight = np.nan_to_num(column("sample_weight", sample_weight), posinf=np.inf, neginf=-np.inf)
-    rows = as_rows(X, (y, sample_weight, None), outputs=None)
+    rows = as_rows(X, (y, sample_weight, None), outputs=None, dense=True)
     check_shape(m := rows.n_rows, n := rows.n_features)
     if n > MAX_FEATURES:
         raise ValueError(f"fit_rolling takes at most {MAX_FEATURES} features; got {n:,}. Use rls_step")

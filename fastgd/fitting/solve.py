@@ -12,7 +12,7 @@ from ..arguments.arrays import floats
 from ..arguments.optimizers import as_rule
 from ..compiler import Array
 from ..data.source import Blocks, Source, check_finite, column_label
-from ..errors import DivergenceError
+from ..errors import DivergenceError, warn
 from ..penalty import Penalty
 from ..solvers.auto import auto
 from ..solvers.batch import batch
@@ -22,12 +22,11 @@ from ..solvers.problem import Iterate, Problem
 from ..solvers.sgd import automatic_sgd, scheduled_sgd
 from ..solvers.softmax.problem import SoftmaxProblem
 from ..solvers.targets import each_target, in_step, run_ahead
-from .covariance import check_data, covariance
+from .covariance import EXACT, check_data, covariance
 from .options import Batch, Settings
 from .prepare import Prepared
 from .progress import ProgressBar
 from .results import Fit
-from .scaler import shift_and_scale
 
 MAX_IN_STEP = 1 << 23  # moments, over all the targets that are solved at once
 
@@ -59,7 +58,7 @@ def solve(
         warning = _advice(problem, settings, status, latest) if failed else None
     if not settings.max_iter and start is not None and not penalty.positive:
         theta = start[int(not intercept) :].T  # to the bit, which centring and back would not keep
-    label = "auto" if solver is None else solver._label
+    label = "auto" if solver is None else solver._label(settings.scaling)
     loss = prepared.loss.loss_name
     model = Fit(
         theta.copy(),
@@ -73,10 +72,14 @@ def solve(
     )
     if settings.covariance:
         with np.errstate(all="ignore"):
-            full = covariance(
-                settings.covariance, problem, np.append(model.intercept, model.coef), model.cost / factor
-            )
+            theta = np.append(model.intercept, model.coef)
+            exact = solver is None and model.converged and settings.tol <= EXACT
+            full, missing, cause = covariance(settings.covariance, problem, theta, model.cost / factor, exact)
         model.covariance = full[int(not intercept) :, int(not intercept) :]
+        if missing.any():
+            names = ["the intercept", *(column_label(prepared.names, j) for j in range(problem.n))]
+            listed = ", ".join(np.compress(missing, names)[:10]) + ", ..." * int(missing.sum() > 10)
+            warn(f"the standard error is NaN for {listed}: {cause}", UserWarning)
     return model, warning
 
 
@@ -129,7 +132,8 @@ def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array
     start, solver = None if theta0 is None else problem.from_raw(theta0), settings.solver
     if solver is None:
         return auto(problem, start, settings.tol)
-    descent = Descent(problem, *shift_and_scale(problem.summary, settings.scaling), settings.tol, factor)
+    shift, scale = solver._shift_and_scale(problem.summary, settings.scaling, factor * problem.penalty.l2)
+    descent = Descent(problem, shift, scale, settings.tol, factor)
     if start is None:
         start = problem.constant if solver.lr is None else np.zeros(problem.shape)
     if isinstance(solver, Batch):
@@ -153,8 +157,8 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
                 history.append(factor * cost)
                 if not iteration and not math.isfinite(cost):
                     raise ValueError(
-                        "the first cost is not finite: theta0 is so large that it overflows, or the loss is "
-                        "not defined for some y; start nearer to 0"
+                        "the first cost is not finite: theta0 or the offset is so large that it overflows, "
+                        "or the loss is not defined for some y; bring them nearer to 0"
                     )
                 bar.show(iteration, history[-1])
                 if settings.callback and iteration:

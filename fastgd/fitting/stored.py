@@ -4,6 +4,7 @@
 |---|---|
 | 2 | A summary's `rounding` and `n_counted`; a fit's `covariance` and `_has_offset` |
 | | An estimator's `_names`, `optimizer` and its state; `feature_names` of `Fits` |
+| 3 | `_target_names` of `Moments` and the estimators; an estimator's `_stream`, in place of `_states` |
 """
 
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..data.summary import FLOAT64_ROUNDING, Summary
 
-FORMAT = 2
+FORMAT = 3
 State = dict[str, Any]
 SUMMARY_FIELDS = "n_rows", "weight", "origin", "offset", "scatter", "low", "high", "rounding", "n_counted"
 

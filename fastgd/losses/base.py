@@ -48,6 +48,7 @@ class Loss(Formula):
     has_flat_regions: ClassVar[bool] = True  # with a slope and no curvature, where Newton needs damping
     stands_in: ClassVar[bool] = False  # for a lower loss, whose minimum `dual_gaps` bounds
     can_saturate: ClassVar[bool] = True  # it may have no minimum, and approach its least value for ever
+    has_log_link: ClassVar[bool] = False  # h is the logarithm of the mean
     gives_probability: ClassVar[bool] = False
     # Up to this move of h, `dual_gaps` is at most curvature·move², so no pass need check it.
     safe_move: ClassVar[float] = 0.0
@@ -79,11 +80,11 @@ class Loss(Formula):
         """The best h for all rows (0 without an intercept) and its cost, if y's moments decide them."""
         return None
 
-    def terms_of_constant(self, y: Array, offset: Array) -> tuple[Array, ...] | None:
-        """Terms for each row, whose weighted sums give the best constant through `constant_from_terms`."""
+    def log_terms_of_constant(self, y: Array, offset: Array) -> tuple[Array, ...] | None:
+        """Logarithms of terms for each row. Those of their weighted sums go to `constant_from_terms`."""
         return None
 
-    def constant_from_terms(self, *sums: float) -> float:
+    def constant_from_terms(self, *log_sums: float) -> float:
         raise NotImplementedError
 
     def curvature_at_mean(self, mean: float) -> float | None:

@@ -9,15 +9,16 @@ from ..compiler import Array
 from .base import self_concordant_gaps
 
 
-def _terms_of_constant(loss: Any, y: Array, offset: Array) -> tuple[Array, Array]:
-    """The slope along a constant b is 0 where eᵇ is the ratio of the sums of these."""
+def _log_terms_of_constant(loss: Any, y: Array, offset: Array) -> tuple[Array, Array]:
+    """The slope along a constant b is 0 where eᵇ is the ratio of the sums of these terms."""
     power = loss.variance_power()
-    return y * np.exp((1 - power) * offset), np.exp((2 - power) * offset)
+    return np.log(y, dtype=np.float64) + (1 - power) * offset, (2 - power) * offset
 
 
-def _constant_from_terms(loss: Any, observed: float, expected: float) -> float:
-    # With only zeros, this takes μ and the cost to exactly 0.
-    return math.log(observed / expected) if observed else -800 / (2 - loss.variance_power())
+def _constant_from_terms(loss: Any, log_observed: float, log_expected: float) -> float:
+    if log_observed > -math.inf:
+        return log_observed - log_expected
+    return -(800 + max(log_expected, 0.0)) / (2 - loss.variance_power())  # with only zeros, μ is exactly 0
 
 
 def _curvature_at_mean(loss: Any, mean: float) -> float:
@@ -42,10 +43,11 @@ def _exp(h: Array) -> Array:
 # The curvature is a sum of exponentials in h whose rates are at most 1.
 LOG_LINK: dict[str, Any] = {
     "has_flat_regions": False,
+    "has_log_link": True,
     "safe_move": 0.9,
     "dual_gaps": self_concordant_gaps,
     "inverse_link": staticmethod(_exp),
-    "terms_of_constant": _terms_of_constant,
+    "log_terms_of_constant": _log_terms_of_constant,
     "constant_from_terms": _constant_from_terms,
     "curvature_at_mean": _curvature_at_mean,
     "term_size": _term_size,

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ..arguments.arrays import check_theta, checked_out, result_dtype
+from ..arguments.labels import check_pair
 from ..arguments.numbers import non_negative, option
 from ..arguments.optimizers import as_rule, checked_state
 from ..arguments.outputs import by_outputs, checked_theta, outputs_of, updatable_theta
@@ -51,6 +52,7 @@ def predict(X: Any, theta: Any, *, out: Array | None = None, offset: Any = None)
     """
     source, values = features_only(X), checked_theta(theta)
     check_theta(values, source.n_features)
+    check_pair("X", X, "offset", offset)
     return predict_source(source, values, out, offset)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments.arrays import result_dtype, updatable, updatable_or_new, vector
+from ..arguments.labels import check_pair
 from ..arguments.numbers import checked_eps, non_negative
 from ..arguments.optimizers import checked_lrs
 from ..compiler import Array, jitable, public_kernel
@@ -75,6 +76,7 @@ def lms_filter(
     >>> fastgd.lms_filter([1.0, 1.0], [2.0, 2.0], taps, 0.5), taps
     ((array([0., 1.]), array([2., 1.])), array([1.5]))
     """
+    check_pair("signal", signal, "desired", desired)
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
     m = len(heard)
     step, lrs = checked_lrs(lr, m)

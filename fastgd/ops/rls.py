@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arguments.arrays import check_theta, may_overlap, result_dtype, updatable, vector
+from ..arguments.labels import check_pair
 from ..arguments.numbers import checked_forget, number
 from ..arguments.sparse import dense_row
 from ..compiler import Array, jitable, public_kernel, twin
@@ -21,14 +22,16 @@ from .lms import gave_nan, signal_and_history
 MAX_LENGTH = 4096  # 134 MB of state
 
 
-def rls_state(theta: Any, *, prior: float = 1e-6) -> Array:
+def rls_state(theta: Any, *, prior: float | None = None) -> Array:
     """A new state for `rls_step` or `rls_filter`, which remembers `theta` as the start.
 
     Parameters
     ----------
     theta : array of at most 4,096 values
-    prior : float
+    prior : float, optional
         Above 0. It adds prior·‖coef − coef₀‖² to the sum of squares, and is forgotten as a row is.
+        By default each column gets 1e-6 of the square of its own first move, and a filter's taps all get
+        that of the first sound, so that results do not depend on units.
 
     Returns
     -------
@@ -41,7 +44,7 @@ def rls_state(theta: Any, *, prior: float = 1e-6) -> Array:
     >>> fastgd.rls_step([1.0], 4.0, theta, fastgd.rls_state(theta, prior=1.0)), theta
     (0.0, array([2.]))
     """
-    start, strength = vector("theta", theta), number("prior", prior)
+    start, strength = vector("theta", theta), 1.0 if prior is None else number("prior", prior)
     if not 1 <= len(start) <= MAX_LENGTH:
         refuse(f"theta must have from 1 to {MAX_LENGTH:,} values; for more, use sgd_step", "{}", len(start))
     if not 1e-100 <= strength <= 1e100:
@@ -53,7 +56,8 @@ def rls_state(theta: Any, *, prior: float = 1e-6) -> Array:
     state[rls.TAG], state[rls.X0] = rls.RLS_TAG, -1
     matrix = state[rls.HEADER :].reshape(length + rls.EXTRA, -1)
     matrix[:length, length] = start
-    matrix[rls.INVERSE_PIVOTS, :length], matrix[rls.SQUARES, :length] = 1 / strength, strength
+    if prior is not None:
+        matrix[rls.INVERSE_PIVOTS, :length], matrix[rls.SQUARES, :length] = 1 / strength, strength
     return state
 
 
@@ -155,6 +159,7 @@ def rls_filter(
     >>> taps.round(4)
     array([ 3., -1.])
     """
+    check_pair("signal", signal, "desired", desired)
     heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
     (samples, past), m, n = signal_and_history(heard, wanted, weights, history), len(heard), len(weights)
     decay, memory = checked_forget(forget), _checked_state(state, weights, n)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .losses import value_and_slope
 from .optimizers import update
-from .rls import rls_step
+from .rls import rls_step, share_prior
 
 __all__ = [
     "batch_step",
@@ -274,7 +274,11 @@ def rls_filter(
     forget: float = 1.0,
     history: _Array | None = None,
 ) -> tuple[_Array, _Array]:
-    return _filter(lambda _, x, y: rls_step(x, y, taps, state, forget=forget), signal, desired, taps, history)
+    def step(t: int, x: _Array, y: float) -> float:
+        share_prior(state, x)
+        return rls_step(x, y, taps, state, forget=forget)
+
+    return _filter(step, signal, desired, taps, history)
 
 
 def _filter(

@@ -118,6 +118,9 @@ class Hessian:
         wanted = np.column_stack([centre[self._free] * self._unit, np.eye(len(free))])
         missed = np.linalg.norm(wanted - self._in_range(wanted), axis=0)
         determined[np.append(0, free)] = missed <= 1e-6 * np.maximum(np.linalg.norm(wanted, axis=0), 1)
+        # A column that is constant in the rows that count shares its level with the intercept.
+        flat = np.setdiff1d(np.flatnonzero(problem.free[1:]), self._free)
+        determined[0] &= not centre[flat].any()
         return inverse, centre, determined
 
     @cached_property

@@ -5,6 +5,7 @@ caller's units, but no digits go to a column's offset. Without an intercept, b a
 For softmax, x has such a column for each class.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from .constant import Tangent, bracket, cut
 from .spikes import Spikes, find_spikes
 
 EPS = float(np.finfo(np.float64).eps)
+MAX_ITERATIONS = 1000  # of "auto", where the caller has no say
 T = TypeVar("T")
 
 
@@ -49,6 +51,14 @@ class Iterate(NamedTuple):
     status: str | None = None  # set on the last
     gap: float = math.inf  # a bound on J − J*, from "auto"
     point: Point | None = None  # if it has been measured on the rows
+
+
+def until_ended(iterates: Iterator[Iterate], max_iter: int) -> Iterator[Iterate]:
+    """The start, and the iterates up to the first with a status."""
+    for iterate in itertools.islice(iterates, max_iter + 1):
+        yield iterate
+        if iterate.status:
+            return
 
 
 def pad(values: Array) -> Array:
@@ -231,16 +241,23 @@ class Problem:
 
     def _constant_from_terms(self) -> float | None:
         loss = self.loss
-        if not self.data.on_host or loss.terms_of_constant(np.ones(1), np.zeros(1)) is None:
+        if not self.data.on_host or loss.log_terms_of_constant(np.ones(1), np.zeros(1)) is None:
             return None
+        if not self._sees_offset:  # then the terms are y and 1
+            return loss.constant_from_terms(float(np.log(self.summary.mean[-1])), 0.0)
 
-        def totals(rows: Rows) -> Array:
+        def log_total(rows: Rows, logs: Array) -> float:
+            largest = logs.max(where=rows.counted, initial=-1e300)
+            return largest + np.log(rows.total(np.exp(logs - largest)))
+
+        def log_totals(rows: Rows) -> Array:
             return np.array(
-                [rows.total(terms) for terms in loss.terms_of_constant(rows.y, rows.offsets) or ()]
+                [log_total(rows, logs) for logs in loss.log_terms_of_constant(rows.y, rows.offsets) or ()]
             )
 
-        sums = self.rows.reduce(totals)
-        return loss.constant_from_terms(*sums) if np.isfinite(sums).all() and sums[-1] else None
+        return loss.constant_from_terms(
+            *self.rows.reduce(log_totals, lambda a, b: np.logaddexp(a, b)).tolist()
+        )
 
     @cached_property
     def _constant_model(self) -> tuple[Any, float]:

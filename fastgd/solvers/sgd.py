@@ -10,7 +10,7 @@ import numpy as np
 
 from ..compiler import Array
 from ..data.rows import Rows
-from ..data.source import in_sequence
+from ..data.source import View, in_sequence
 from ..kernels import workspace
 from ..kernels.outputs import workspace as outputs_workspace
 from ..kernels.sampling import CYCLIC, order_from
@@ -48,13 +48,19 @@ class Epochs:
         self._shift = pad(descent.centre)
         self._mean_weight = descent.problem.summary.weight / descent.problem.summary.n_rows
 
+    def steepest_row(self, view: View = lambda rows: rows) -> float:
+        """The largest weighted squared norm of a scaled row, in units of the mean weight."""
+        problem, shift, scaling = self.descent.problem, self._shift, pad(self.descent.inverse_variance[1:])
+        x0 = float(problem.intercept)
+        return (
+            problem.rows.reduce(lambda rows: view(rows).largest_row(shift, scaling, x0), max)
+            / self._mean_weight
+        )
+
     def safe_step(self) -> float:
         """One over the largest curvature of any row. The mean row's would not survive heavy tails."""
-        problem, shift, scaling = self.descent.problem, self._shift, pad(self.descent.inverse_variance[1:])
-        largest = problem.rows.reduce(
-            lambda rows: rows.largest_row(shift, scaling, float(problem.intercept)), max
-        )
-        return self._mean_weight / (problem.curvature * largest) if largest else 1.0
+        largest = self.steepest_row()
+        return 1 / (self.descent.problem.curvature * largest) if largest else 1.0
 
     def run(self, x: Array, lr: float, snapshots: int = 1) -> tuple[Array, Array]:
         """The last iterate, and the average of about `snapshots` of them."""

@@ -1,15 +1,18 @@
 import datetime
 import decimal
+import pickle
 
 import narwhals
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import scipy.sparse
 
 import fastgd
-from fastgd.sklearn import GDRegressor
+from fastgd.sklearn import GDClassifier, GDRegressor
 
 from ..helpers import close, traced
 
@@ -135,18 +138,22 @@ def test_one_row():
     assert fastgd.fit(Y, Y).predict(pd.Series(Y)).shape == (6,)
 
 
-def test_indexes_in_another_order_get_a_warning():
+def test_indexes_in_another_order_are_refused():
     frame, y = pd.DataFrame(COLUMNS).sort_values("dep_delay"), pd.Series(Y)
     for call in (
         lambda: fastgd.fit(frame, y),
         lambda: fastgd.fit(frame, Y, sample_weight=y),
         lambda: fastgd.cost(frame, y, np.zeros(3)),
         lambda: fastgd.fit_many(frame, Y, groups=y > 3),
+        lambda: fastgd.fit_many(frame.assign(y=Y), "y", groups=y > 3),
+        lambda: fastgd.fit_rolling(frame.assign(y=Y), "y", sample_weight=y),
+        lambda: fastgd.fit_path(frame, Y, folds=y > 3),
+        lambda: fastgd.predict(frame, np.zeros(3), offset=y),
+        lambda: fastgd.lms_filter(frame.stops, y, np.zeros(2), 0.1),
         lambda: GDRegressor().fit(frame, y),
     ):
-        with pytest.warns(UserWarning, match="paired by position") as caught:
+        with pytest.raises(ValueError, match=r"another order.*\.loc.*to_numpy"):
             call()
-        assert caught[0].filename == __file__
     close(fastgd.fit(frame, y.set_axis(range(10, 16))).theta, fastgd.fit(frame, Y).theta)
 
 
@@ -157,6 +164,11 @@ NUMBERS = {
     "sparse dummies": (lambda: pd.get_dummies(Y > 3, sparse=True, drop_first=True), Y > 3),
     "decimals": (lambda: pd.DataFrame({"a": [decimal.Decimal(k) / 4 for k in range(6)]}), np.arange(6) / 4),
     "Arrow decimals": (lambda: pa.table({"a": [decimal.Decimal(k) / 4 for k in range(6)]}), np.arange(6) / 4),
+    "decimal32": (lambda: pa.table({"a": pa.array(range(6), pa.decimal32(5, 2))}), np.arange(6)),
+    "decimal256 in pandas": (
+        lambda: pd.DataFrame({"a": pd.array(range(6), pd.ArrowDtype(pa.decimal256(50, 2)))}),
+        np.arange(6),
+    ),
     "Polars decimals": (lambda: pl.DataFrame({"a": [decimal.Decimal(k) for k in range(6)]}), np.arange(6)),
     "big-endian": (lambda: pd.DataFrame({"a": PLAIN[:, 0].astype(">f8")}), PLAIN[:, 0]),
     "narwhals": (lambda: narwhals.from_native(pl.DataFrame({"a": PLAIN[:, 0]})), PLAIN[:, 0]),
@@ -200,3 +212,71 @@ def test_a_mask_is_never_dropped():
     ):
         with pytest.raises(TypeError, match="masked entries"):
             call()
+
+
+@makers
+def test_targets_are_matched_by_name(make):
+    x = np.arange(6.0)[:, None]
+    first, second = make({"p": 2 * x[:, 0], "q": -5 * x[:, 0]}), make({"q": -5 * x[:, 0], "p": 2 * x[:, 0]})
+    one, other = fastgd.Moments().update(x, first), fastgd.Moments().update(x, second)
+    stored = pickle.loads(pickle.dumps(one))
+    for data in (one + other, stored.update(x, second), fastgd.Chunks(lambda: [(x, first), (x, second)])):
+        close(fastgd.fit(data).coef, [[2], [-5]])
+    for model in (GDRegressor(), GDRegressor(solver="sgd", tol=1e-12, random_state=0)):
+        close(model.fit(x, first).partial_fit(x, second).coef_, [[2], [-5]], 1e-4)
+    renamed = make({"p": Y, "r": Y})
+    with pytest.raises(ValueError, match=r"y lacks the columns \['q'\]"):
+        one.update(x, renamed)
+    with pytest.raises(ValueError, match="different targets"):
+        one + fastgd.Moments().update(x, renamed)
+
+
+@pytest.mark.parametrize("index", [None, "id"])
+def test_a_stored_index_is_no_feature(tmp_path, index):
+    frame = pd.DataFrame(COLUMNS).assign(y=Y).sort_values("y").iloc[1:].rename_axis(index)
+    frame.to_parquet(tmp_path / "table")
+    table, expected = pq.read_table(tmp_path / "table"), fastgd.fit(frame, "y")
+    for stored in [table, table.to_batches()[0], *[pl.read_parquet(tmp_path / "table")] * (index is None)]:
+        close(fastgd.fit(stored, "y").theta, expected.theta)
+    features = table.drop_columns("y")
+    close(GDRegressor().fit(features, frame.y).predict(features), expected.predict(frame))
+    if index:  # it can still be asked for by name
+        assert fastgd.fit_many(table, "y", groups="id").groups.tolist() == sorted(frame.index)
+
+
+def test_labels_in_a_list_are_never_merged():
+    big = [7, 2**63 + 1, 2**63 + 2]
+    fits = fastgd.fit_many(PLAIN, Y, groups=big * 2)
+    assert fits.groups.tolist() == big
+    close(fits.predict(PLAIN, groups=big * 2), Y)
+    assert fastgd.fit_path(PLAIN, Y, folds=big * 2, l2=[1]).validation_cost.shape == (3, 1)
+    for mixed in ([1, "1"], ["a", float("nan")]):
+        with pytest.raises(TypeError, match="labels of one kind"):
+            fastgd.fit_many(PLAIN, Y, groups=mixed * 3)
+        with pytest.raises(TypeError, match="labels of one kind"):
+            GDClassifier().fit(PLAIN, mixed * 3)
+
+
+def test_sparse_columns_stay_sparse(rng):
+    levels, x, y = rng.integers(300, size=5000), rng.normal(size=5000), rng.normal(size=5000)
+    frame = pd.get_dummies(levels, sparse=True).add_prefix("level").assign(x=x)
+    dense, expected = frame.to_numpy(float), fastgd.fit(frame.to_numpy(float), y, l2=0.01)
+    model, peak = traced(fastgd.fit, frame, y, l2=0.01)
+    assert peak < dense.nbytes / 2
+    close(model.predict(frame[frame.columns[::-1]]), expected.predict(dense), 1e-9)
+    estimator, peak = traced(GDRegressor(l2=0.01).fit, frame, y)
+    assert peak < 0.6 * dense.nbytes
+    close(estimator.predict(frame), expected.predict(dense), 1e-9)
+    close(
+        fastgd.fit_many(frame[:99], y[:99], groups=[0] * 99, l2=1).theta[0],
+        fastgd.fit(frame[:99], y[:99], l2=1).theta,
+    )
+
+
+def test_one_sparse_row_or_column():
+    model, row = fastgd.fit(PLAIN, Y), scipy.sparse.csr_array(PLAIN)[2]
+    for x in (row, fastgd.SparseRow(PLAIN[2], np.arange(3), 3)):
+        close(model.predict(x), model.predict(PLAIN[2]))
+    with pytest.raises(ValueError, match=r"shape \(m, 3\)"):
+        model.predict(scipy.sparse.coo_array(Y))
+    close(fastgd.fit(scipy.sparse.coo_array(Y), Y).predict(scipy.sparse.coo_array(Y)), Y)

@@ -136,3 +136,28 @@ def test_dataframe_refusals_lead_to_column_names(rng):
             call()
     X, y = regression(rng)
     close(fit(da.from_array(X, 100), pl.Series(y)).theta, fit(X, y).theta)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+@pytest.mark.parametrize("step", ["sort", "merge", "shuffle", "set_index"])
+def test_arrays_from_shuffles_of_their_own_are_refused(rng, cluster, method, step):
+    table = pd.DataFrame({"x": (x := rng.normal(size=200)), "y": 3 * x, "key": rng.permutation(200)})
+    frame = dd.from_pandas(table, npartitions=4)
+    with cluster.as_current(), dask.config.set({"dataframe.shuffle.method": method}):
+        frame = {
+            "sort": lambda: frame.sort_values("key"),
+            "merge": lambda: frame.merge(frame[["key"]].assign(other=1), on="key"),
+            "shuffle": lambda: frame.shuffle("key"),
+            "set_index": lambda: frame.set_index("key"),
+        }[step]()
+        with pytest.raises(ValueError, match=r'fit\(frame, "y"\)'):
+            fit(frame[["x"]].to_dask_array(), frame["y"].to_dask_array())
+        if step == "sort":
+            both, frame = frame[["x", "y"]].to_dask_array(), frame.persist()
+            close(fit(both[:, :1], both[:, 1]).coef, [3])
+            close(fit(frame[["x"]].to_dask_array(), frame["y"].to_dask_array()).coef, [3])
+
+
+def test_arrays_that_were_shuffled_as_arrays_work(rng):
+    x, order = rng.normal(size=200), rng.permutation(200)
+    close(fit(da.from_array(x, 50)[order], da.from_array(3 * x, 50)[order]).coef, [3])

@@ -86,3 +86,17 @@ def test_only_the_documented_attributes_are_public(rng):
         (fastgd.Moments(), "n_features n_rows update"),
     ]:
         assert [name for name in dir(value) if not name.startswith("_")] == names.split()
+
+
+def test_legends_tell_fits_apart_and_keep_their_text():
+    ax, x, y = plt.subplots()[1], [1, 2, 3], [2, 4, 7]
+    for batch_size, scaling in [(1, "standard"), (2, "standard"), (1, None), (1, None)]:
+        fastgd.fit(x, y, solver=fastgd.SGD(0.01, batch_size), scaling=scaling, max_iter=2, tol=0).plot(ax)
+    texts = fastgd.fit(x, y).plot(ax, label="_mine $x^$").get_legend().get_texts()
+    ax.figure.canvas.draw()
+    assert [text.get_text().removeprefix("SGD, lr=0.01") for text in texts] == [
+        *("", ", batch_size=2", ", scaling=None", ", scaling=None (2)", "_mine $x^$")
+    ]
+    legend = fastgd.fit_path(pd.DataFrame({"_x": x}), y).plot()[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["_x"]
+    plt.close("all")

@@ -59,3 +59,10 @@ def test_the_regressor_agrees_with_scikit_learn(rng, loss, power):
 def test_a_target_out_of_range_is_refused_with_its_row(loss, bad):
     with pytest.raises(ValueError, match=r"y must be.*row 2"):
         fit(GROUP, [1, 1, bad, 1], loss=loss)
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma", Tweedie(1.5)])
+@pytest.mark.parametrize("offset", [800, -800])
+def test_a_huge_offset_goes_to_the_intercept(loss, offset):
+    model = fit([0, 0, 1, 1], [1, 3, 6, 12], loss=loss, offset=offset)
+    np.testing.assert_allclose(model.theta, [np.log(2) - offset, 1.504077], atol=1e-5)

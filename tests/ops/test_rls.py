@@ -153,3 +153,37 @@ def test_refusals():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.parametrize("intercept", [0, 1])
+def test_the_default_prior_follows_each_columns_units(rng, intercept):
+    Z, noise = rng.normal(size=(40, 3)) * (np.arange(40)[:, None] >= [0, 0, 9]), rng.normal(size=40)
+    y, results = Z @ [1.5, -1, 2] + noise, []
+    for units in ([1, 1, 1], [1e-5, 1e9, 1e-20]):
+        (theta, state), (twin, twins), X = fresh(3 + intercept), fresh(3 + intercept), Z * units
+        results.append(run(X, y, theta, state, 0.99))
+        close(
+            results[-1],
+            [reference.rls_step(*row, twin, twins, forget=0.99) for row in zip(X, y, strict=True)],
+            1e-7,
+        )
+    close(*results, 1e-7)
+    theta, state = fresh(1 + intercept)
+    run(x := 1e-5 * rng.normal(size=(1000, 1)), 1.5 * x[:, 0], theta, state, 1.0)
+    close(theta[-1:], [1.5], 1e-7)
+
+
+@pytest.mark.parametrize("size", [1e-6, 1, 1e4])
+def test_a_filter_starts_alike_at_any_size(rng, size):
+    (taps, state), signal, room = fresh(256), np.r_[0, 0, rng.normal(size=1500)], rng.normal(size=256) / 16
+    desired = np.convolve(signal, room)[: len(signal)] + 0.01 * rng.normal(size=len(signal))
+    error = rls_filter(size * signal, size * desired, taps, state)[1]
+    assert np.abs(error).max() < 200 * size
+    close(taps, room, 2e-3)
+    (taps, state), (twin, twins) = fresh(5), fresh(5)
+    arguments = size * signal[:50], size * desired[:50]
+    close(
+        rls_filter(*arguments, taps, state)[0] / size,
+        reference.rls_filter(*arguments, twin, twins)[0] / size,
+        1e-7,
+    )

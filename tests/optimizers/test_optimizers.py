@@ -225,3 +225,14 @@ def test_partial_fit_carries_the_state(rng):
     )
     close(np.r_[model.intercept_, model.coef_[0]], theta)
     assert GDRegressor(solver="batch", lr=0.1, optimizer=Momentum()).fit(X, X[:, 0]).score(X, X[:, 0]) > 0.999
+
+
+@pytest.mark.parametrize(("rule", "unit"), [(fastgd.Momentum(), 1e-4), (fastgd.Adam(), 1e-9)])
+def test_l2_on_a_column_in_tiny_units_is_not_stiff(rng, rule, unit):
+    Z = rng.normal(size=(2000, 2))
+    X, y = Z * [1, unit], Z @ [1, 0.1] + rng.normal(size=2000)
+    best = fastgd.fit(X, y, l2=1e-4)
+    for solver in (fastgd.SGD(0.01, 32, rng=0, optimizer=rule), fastgd.Batch(0.01, optimizer=rule)):
+        model = fastgd.fit(X, y, l2=1e-4, solver=solver, tol=1e-3)
+        assert model.converged
+        assert model.cost - best.cost < 1e-3 * best.cost_history[0]

@@ -30,7 +30,11 @@ LEAST_PIVOT, NO_NEWS = 1e-14, 1e-13
 # The squares are of deviations from the mean, or without an intercept from the last row. To stand for
 # rounding, they have this share of the raw squares too: with an intercept, and without.
 RAW_SHARES = 4e-18, 1e-14
-SILENCE, LEAST_SQUARES = 1e-150, 1e-200  # once all squares are under the first, the factor fades no further
+SILENCE = 1e-150  # once all squares are under it, the factor fades no further
+MIN_SUM_OF_SQUARES = 1e-200
+# By default a column has no prior, and 0 for its 1 / D, until it first moves. It then gets this share of
+# that move's square.
+RELATIVE_PRIOR = 1e-6
 FLUSH = 256  # rows, after which tiny entries are zeroed before they become slow subnormal numbers
 
 
@@ -58,13 +62,16 @@ def _prepare(state: Output, M: Output, x0: int, forget: float, weight: float, wr
         forget = forget if simd.highest(loudest) > SILENCE else 1.0
     for b in range(0, M.shape[1], LANES):
         x, last = simd.load(M, ((top + NEW, top + LAST), b), zero)
-        squares = max(simd.load(M, (top + SQUARES, b), zero) * forget, LEAST_SQUARES)
+        squares = max(simd.load(M, (top + SQUARES, b), zero) * forget, MIN_SUM_OF_SQUARES)
         faded = simd.load(M, (top + INVERSE_PIVOTS, b), zero) * (1 / forget)
-        simd.store(M, (top + GAINS, b), min(faded, (1 / LEAST_PIVOT) / squares))
         deviation = x - last if state[ROWS] or x0 else zero
         if x0:
             deviation -= simd.load(M, (0, b), zero)
             simd.store(M, (top + NEW, b), deviation)
+        move = deviation if x0 else x
+        prior = simd.where_positive(faded, zero, move * (RELATIVE_PRIOR * left) * move)
+        faded = simd.where_positive(prior - MIN_SUM_OF_SQUARES, math.inf, faded)
+        simd.store(M, (top + GAINS, b), min(faded, 1.0 / max(LEAST_PIVOT * squares, prior)))
         if writing:
             added = deviation * left * deviation + x * (left * RAW_SHARES[1 - x0]) * x
             simd.store(M, (top + SQUARES, b), squares + added)
@@ -226,6 +233,16 @@ def step(x: Input, y: float, theta: Output, state: Output, forget: float, weight
     return not math.isnan(fault)
 
 
+@inline
+def _set_shared_prior(M: Output, n: int) -> None:
+    """Gives the taps that have no prior the same one, from the window in `NEW`, unless that is silent."""
+    prior, inverse_pivots = 0.0, M[len(M) + INVERSE_PIVOTS]
+    for j in range(n):
+        prior = max(prior, RELATIVE_PRIOR * M[len(M) + NEW, j] ** 2)
+    for j in range(n if prior > MIN_SUM_OF_SQUARES else 0):
+        inverse_pivots[j] = inverse_pivots[j] or 1 / prior
+
+
 @kernel
 def run_filter(
     samples: Buffer, desired: Input, taps: Buffer, state: Buffer, forget: float, output: Buffer, error: Buffer
@@ -239,6 +256,8 @@ def run_filter(
             x = simd.load(samples, m - 1 - t + b, zero, n - b)
             is_feature = abs(simd.load(LANE_NUMBERS, 0, zero) - (n - b))
             simd.store(M, (len(M) + NEW, b), simd.where_positive(is_feature, x, desired[t]))
+        if not M[len(M) + INVERSE_PIVOTS, n - 1]:
+            _set_shared_prior(M, n)
         missed, spread = _add_row(state, M, 0, forget, 1.0, True)
         _count_row(state, M)
         output[t], error[t] = desired[t] - missed, missed
