@@ -2,6 +2,7 @@
 
 from . import reference
 from .arguments.optimizers import optimizer_state
+from .compiler.stamps import remember_code
 from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
 from .fitting.chunks import Chunks
@@ -15,6 +16,7 @@ from .fitting.path_result import Path
 from .fitting.results import Fit
 from .fitting.rolling import fit_rolling
 from .fitting.scaler import Scaler, fit_scaler
+from .fitting.warming import warm
 from .kernels.sparse.row import SparseRow
 from .kernels.sparse.rows import CSR
 from .losses import Huber, Quantile, Tweedie, custom_loss
@@ -24,6 +26,9 @@ from .ops.rls import rls_filter, rls_state, rls_step
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
 from .optimizers import FTRL, AdaGrad, Adam, Momentum, custom_optimizer
+
+remember_code()
+del remember_code
 
 __version__ = "0.2.0"
 __all__ = [
@@ -70,4 +75,5 @@ __all__ = [
     "set_num_threads",
     "sgd_epoch",
     "sgd_step",
+    "warm",
 ]

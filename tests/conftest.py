@@ -7,9 +7,12 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import fastgd
+from fastgd.data import threads
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn skips one of its checks
+
+threads.usable_cores = lambda: 64  # so that a small machine tests a large crew too
 
 settings.register_profile(
     "quick",

@@ -33,6 +33,15 @@ def _view(name: str, values: Any, rows: int | None = None) -> Matrix:
     """A view that is ready to be read. With `rows`, it must be one column of that length."""
     if not on_device(values):
         raise TypeError(f"X is on a CUDA device and {name} is on the host; move {name} to the device")
+    if hasattr(values, "__dlpack_device__"):
+        where, current = values.__dlpack_device__()[1], cuda.get_current_device().id
+        if where != current:
+            raise ValueError(
+                f"{name} is on GPU {where}, but this thread uses GPU {current}; move it there, "
+                f"or make the call within `with numba.cuda.gpus[{where}]:`"
+            )
+    if hasattr(values, "block_until_ready"):  # JAX may not even have queued the work that fills it
+        values.block_until_ready()
     interface = dict(values.__cuda_array_interface__)
     dtype, shape = np.dtype(interface["typestr"]), tuple(interface["shape"])
     if not (dtype.kind in "biu" or dtype in (np.float32, np.float64)) or interface.get("mask") is not None:

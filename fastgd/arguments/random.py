@@ -60,7 +60,7 @@ def checked_order(order: Any, m: int) -> Array:
     if not len(visits):
         refuse("order is empty; it needs at least one row", "shape {}", visits.shape)
     if not all_below(visits, m):
-        refuse_outside("order must hold row numbers from 0 to m − 1", visits, 0, m - 1, "position")
+        refuse_outside("order must hold row numbers from 0 to m - 1", visits, 0, m - 1, "position")
     return visits.astype(ROW_NUMBER)
 
 

@@ -117,7 +117,7 @@ def _checked_sparse_row(x: SparseRow) -> SparseRow:
     if len(data) != len(indices):
         refuse("x must have an index for each value", "{} for {} values", len(indices), len(data))
     if n < 1 or not all_below(indices, n):
-        refuse("x must have a feature, and indices from 0 to n_features − 1", "others, for {} features", n)
+        refuse("x must have a feature, and indices from 0 to n_features - 1", "others, for {} features", n)
     return SparseRow(data, indices, n)
 
 

@@ -1,25 +1,31 @@
 """The machine code of one call: built once, kept on disk, and called from Python or through a pointer."""
 
-import contextlib
 import functools
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core import callwrapper, codegen, event, funcdesc, itanium_mangler, serialize
+from numba.core import callwrapper, codegen, funcdesc, itanium_mangler, serialize
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
+from numpy import ndarray
 
 from . import cache
 from .formula import is_cacheable
 from .inlining import Call, Draft, inlined
+from .notice import compiling, uninterrupted
+from .stamps import stamp
 
 BINDER = "fastgd.bind."  # + a slot's name: the function that fills the slot on its first use
 KEYS: dict[str, bytes] = {}  # slot -> what belongs in it; see `linking`
+LINKS: dict[str, bytes] = {}  # the part of KEYS that loaded kernels may call
+CLEANUP = (
+    *("sroa", "simplify_cfg", "always_inliner", "global_dead_code_eliminate"),
+    *("sroa", "instruction_combine", "simplify_cfg", "refprune"),
+)
 
 
 class Binary(NamedTuple):
@@ -48,11 +54,38 @@ class _Library(codegen.JITCodeLibrary):
         for function in self._final_module.functions:
             if not function.is_declaration and self.name not in function.name:
                 function.linkage = binding.Linkage.internal
-        super()._optimize_final_module()
+        # Kernels are unrolled and vectorised by hand, so LLVM's costliest passes would gain nothing.
+        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
+        tuning.loop_vectorization = True
+        # Cheap passes shrink the code first. A builder serves one run only.
+        cleanup = binding.create_new_module_pass_manager()
+        for step in CLEANUP:
+            getattr(cleanup, f"add_{step}_pass")()
+        cleanup.run(self._final_module, binding.create_pass_builder(self._codegen._tm, tuning))
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
+    add_ir_module = Draft.add_ir_module  # which does not optimise
 
 
 class _Wrapper(callwrapper.PyCallWrapper):
     """The function that Python calls. Its caller keeps the arguments alive, so it just borrows them."""
+
+    def get_env(self, api: Any, builder: Any) -> Any:
+        """Numba unpickles the class of each array that it returns, and goes on if Ctrl-C stops that."""
+        constants, serialize, unserialize = (
+            super().get_env(api, builder),
+            api.serialize_object,
+            api.unserialize,
+        )
+        api.serialize_object = lambda value: value if value is ndarray else serialize(value)
+        api.unserialize = lambda value: (
+            constants.read_const(constants.add_const(value)) if value is ndarray else unserialize(value)
+        )
+        return constants
 
     def _simplified_return_type(self) -> Any:
         self.context.enable_nrt = True  # from here on the result is boxed, and that does own its memory
@@ -124,37 +157,30 @@ def _compile(function: Callable[..., Any], call: Call, symbol: str) -> tuple[Any
     return library, returns, environment
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Compiling makes so many objects that the garbage collector would take a fifth of its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 @global_compiler_lock
-@functools.cache
+@uninterrupted()
 def binary(function: Callable[..., Any], call: Call) -> Binary:
     """The code of `function` for these arguments, from the disk if it is there."""
+    return _binary(function, call)
+
+
+@functools.cache
+def _binary(function: Callable[..., Any], call: Call) -> Binary:
     context, symbol = cpu_target.target_context, symbol_of(function, call)
     rtsys.initialize(context)
-    if stored := cache.load(symbol):
+    if stored := cache.load(symbol, stamp(function)):
         code, returns, environment, links = serialize.loads(stored)
         library = context.codegen().unserialize_library(code)
     else:
-        with event.trigger_event("fastgd:compile", data=symbol), _without_collections():
+        with compiling(symbol):
             library, returns, environment = _compile(function, call, symbol)
         names = [item.name for item in library._final_module.functions]
         slots = [name.removeprefix(BINDER) for name in names if name.startswith(BINDER)]
         links = {slot: KEYS[slot] for slot in slots}
         if not library.has_dynamic_globals and all(is_cacheable(kind) for _, kind in call):
-            cache.save(
-                symbol, serialize.dumps((library.serialize_using_object_code(), returns, environment, links))
-            )
+            parts = library.serialize_using_object_code(), returns, environment, links
+            cache.save(symbol, stamp(function), serialize.dumps(parts))
+    LINKS.update(links)
     descriptor = _descriptor(symbol, call, returns)
     python_function = context.get_executable(library, descriptor, environment)
     return Binary(returns, library, descriptor.llvm_func_name, python_function, links)

@@ -9,22 +9,17 @@ place. So no lock is needed either.
 import contextlib
 import functools
 import hashlib
-import importlib.resources
+import importlib.machinery
 import os
 import sys
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numba
 from numba.core.registry import cpu_target
 from numba.misc.appdirs import user_cache_dir
 
-PACKAGE = Path(__file__).parent.parent
-# All compiled code is in these.
-COMPILED = "arguments", "compiler", "errors.py", "kernels", "losses", "ops", "optimizers"
 CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
@@ -32,34 +27,26 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def _sources(item: Any) -> Iterator[bytes]:
-    if item.name.endswith(".py"):
-        yield hashlib.sha256(item.read_bytes()).digest()
-    elif item.name != "__pycache__" and item.is_dir():
-        for child in sorted(item.iterdir(), key=str):
-            yield from _sources(child)
-
-
-# Taken at import, so that it describes the code in memory even if a file is edited later.
-SOURCE_STAMP = digest(*(list(_sources(importlib.resources.files("fastgd") / name)) for name in COMPILED))
-
-
 @functools.cache
 def _folders() -> list[Path]:
-    own = f"fastgd-{digest(str(PACKAGE))}"
+    release = f"fastgd-{sys.modules['fastgd'].__version__}"
     if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR, own)]
-    return [PACKAGE / "kernels" / "__pycache__", Path(user_cache_dir("numba", False), own)]
+        return [Path(numba.config.CACHE_DIR, release)]
+    return [
+        Path(__file__).parents[1] / "kernels" / "__pycache__",
+        Path(user_cache_dir("numba", False), release),
+    ]
 
 
-def _paths(symbol: str) -> list[Path]:
-    tools = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__
+def _paths(symbol: str, stamp: str) -> list[Path]:
+    # The suffix names Python's version and ABI, so it tells a free-threaded build apart on every system.
+    tools = importlib.machinery.EXTENSION_SUFFIXES, numba.__version__, llvmlite.__version__
     options = cpu_target.target_context.codegen().magic_tuple(), numba.config.BOUNDSCHECK, numba.config.OPT
-    return [folder / f"{symbol}-{digest(tools, options)}.{SOURCE_STAMP}.kernel" for folder in _folders()]
+    return [folder / f"{symbol}-{digest(tools, options)}.{stamp}.kernel" for folder in _folders()]
 
 
-def load(symbol: str) -> bytes | None:
-    for path in _paths(symbol):
+def load(symbol: str, stamp: str) -> bytes | None:
+    for path in _paths(symbol, stamp):
         with contextlib.suppress(OSError):
             stored = path.read_bytes()
             checksum, payload = stored[:CHECKSUM_SIZE], stored[CHECKSUM_SIZE:]
@@ -68,15 +55,17 @@ def load(symbol: str) -> bytes | None:
     return None
 
 
-def save(symbol: str, payload: bytes) -> None:
-    """Into the first folder that can be written, where it also removes the kernels of other releases."""
-    for path in _paths(symbol):
+def save(symbol: str, stamp: str, payload: bytes) -> None:
+    """Writes into the first folder that allows it, and removes that kernel's outdated versions there."""
+    for path in _paths(symbol, stamp):
+        draft = path.with_name(f"{uuid.uuid4().hex}.draft")
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_name(f"{uuid.uuid4().hex}-{path.name}")
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft, path)
-            for other in path.parent.glob("*.kernel"):
-                if SOURCE_STAMP not in other.name:
-                    other.unlink(missing_ok=True)
+            try:
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                os.replace(draft, path)
+            finally:
+                draft.unlink(missing_ok=True)
+            for outdated in set(path.parent.glob(path.name.replace(stamp, "*"))) - {path}:
+                outdated.unlink(missing_ok=True)
             return

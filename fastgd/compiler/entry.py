@@ -126,12 +126,16 @@ def _route(
 
 
 def with_fast_path(
-    max_size: int = sys.maxsize, failed: Callable[[Any], bool] | None = None, sparse: Unpack | None = None
+    max_size: int = sys.maxsize,
+    failed: Callable[[Any], bool] | None = None,
+    sparse: Unpack | None = None,
+    is_long: Callable[..., bool] | None = None,
 ) -> Callable[[Function], Function]:
     """Sends a call from Python to the compiled function, if it has only plain arrays and numbers.
 
     Any other call runs the same lines in the interpreter. So does a call whose first argument has
-    more than `max_size` numbers, for the sake of threads, and one that has raised or `failed`, which
+    more than `max_size` numbers, for the sake of threads, one that `is_long`, for the sake of Ctrl-C,
+    and one that has raised or `failed`, which
     the interpreter can explain. `sparse` may turn a first argument that is no array into the
     class of a named tuple and its fields, of which the arrays must be plain.
     """
@@ -154,6 +158,8 @@ def with_fast_path(
                 if options:
                     values += tuple(options.values())
                 try:
+                    if is_long and is_long(*args, **options):
+                        raise _Refused
                     arrays, compiled = routes.get(form) or routes.setdefault(
                         form, _route(function, kind, len(args), *options)
                     )

@@ -18,7 +18,8 @@ from numba.core.typing import signature, templates
 from numba.core.typing.typeof import typeof
 from numba.extending import lower_builtin, models, register_model
 
-from .pipeline import Pipeline
+from .pipeline import OwnPipeline, Pipeline
+from .primitives import PRIMITIVES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Call = tuple[tuple[str, Any], ...]  # the name and Numba type of each argument that was given
@@ -109,17 +110,19 @@ def _translate(function: Callable[..., Any], argument_types: tuple[Any, ...], al
     flags.fastmath, flags.auto_parallel, flags.error_model, flags.nrt = False, False, "numpy", allocates
     code = function.__code__  # Numba has no keyword-only arguments, so the * is dropped
     flat = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)
-    context = cpu_target.target_context
+    context, namespace = cpu_target.target_context, function.__globals__
+    if own := namespace.get("__package__", "").partition(".")[0] == "fastgd":
+        namespace = namespace | PRIMITIVES
     return compiler.compile_extra(
         cpu_target.typing_context,
         context,
-        FunctionType(flat, function.__globals__, function.__name__, None, function.__closure__),
+        FunctionType(flat, namespace, function.__name__, None, function.__closure__),
         argument_types,
         return_type=None,
         flags=flags,
         locals={},
         library=Draft(context.codegen(), function.__qualname__),
-        pipeline_class=Pipeline,
+        pipeline_class=OwnPipeline if own else Pipeline,
     )
 
 

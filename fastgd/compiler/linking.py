@@ -1,10 +1,10 @@
 """Calls to kernels through pointers, so that a caller neither compiles nor keeps their code.
 
 Each call has a *slot*, a global that is null until the kernel is needed. The caller then takes the
-GIL and hands `bind` a *key*, which says what the call was. So a caller that Numba has cached gets
+GIL and hands `fill` a *key*, which says what the call was. So a caller that Numba has cached gets
 the installed kernel, and a kernel compiles only the kernels that it turns out to use.
 
-Callers' caches hold keys and the import path of `bind`. Both must go on working in later releases.
+Callers' caches hold keys and the import paths of `bind` and `fill`. All must go on working in later releases.
 """
 
 import ctypes
@@ -19,18 +19,19 @@ from numba.core import callconv, cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from .binary import BINDER, KEYS, binary, run_time_arguments, symbol_of
-from .cache import SOURCE_STAMP
+from .binary import BINDER, KEYS, LINKS, Binary, binary, run_time_arguments, symbol_of
 from .formula import from_reference, to_reference
 from .inlining import Call, Code
 from .simd.vector import branch
+from .stamps import stamp
 
 COPIED: set[Callable[..., Any]] = set()  # kernels so short that a call would double their time
+_BOUND: set[str] = set()
 
 
 def _version_slot(function: Callable[..., Any], call: Call) -> str:
     """A slot that only this very code fills. A caller's copy of a kernel is current if it is not null."""
-    return f"fastgd.version.{symbol_of(function, call)}.{SOURCE_STAMP}"
+    return f"fastgd.version.{symbol_of(function, call)}.{stamp(function)}"
 
 
 def _declare_slot(module: Any, slot: str) -> Any:
@@ -52,22 +53,34 @@ def _pointer_in(slot: str) -> ctypes.c_void_p:
 
 
 @global_compiler_lock
+def fill(slot: str, key: bytes) -> Binary:
+    """Fills a slot. The kernels that its kernel calls are left until they are needed."""
+    function, arguments, return_type = pickle.loads(key)
+    call = tuple((name, from_reference(kind)) for name, kind in arguments)
+    code = binary(function, call)
+    if code.return_type != return_type:
+        raise TypeError(
+            f"{function.__name__} returns {code.return_type}, but its caller expects {return_type}"
+        )
+    _pointer_in(slot).value = address = code.library.get_pointer_to_function(code.name)
+    if function in COPIED:
+        _pointer_in(_version_slot(function, call)).value = address
+    return code
+
+
+@global_compiler_lock
 def bind(slot: str, key: bytes) -> None:
     """Fills a slot, and those of all the kernels that its kernel may call."""
-    pointer = _pointer_in(slot)
-    if not pointer.value:
-        function, arguments, return_type = pickle.loads(key)
-        call = tuple((name, from_reference(kind)) for name, kind in arguments)
-        code = binary(function, call)
-        if code.return_type != return_type:
-            raise TypeError(
-                f"{function.__name__} returns {code.return_type}, but its caller expects {return_type}"
-            )
-        for link in code.links.items():
+    if slot not in _BOUND:
+        for link in fill(slot, key).links.items():
             bind(*link)
-        pointer.value = code.library.get_pointer_to_function(code.name)
-        if function in COPIED:
-            _pointer_in(_version_slot(function, call)).value = pointer.value
+        _BOUND.add(slot)
+
+
+def bind_all() -> None:
+    """Compiles all that the kernels which have run might go on to call."""
+    for link in list(LINKS.items()):
+        bind(*link)
 
 
 def _call_python(
@@ -111,7 +124,7 @@ def _binder(context: Any, module: Any, slot: str) -> Any:
             binder.attributes.add(attribute)
         builder = ir.IRBuilder(binder.append_basic_block())
         builder.ret(
-            _call_python(context, builder, functools.partial(bind, slot, KEYS[slot]), (), (), types.none)[1]
+            _call_python(context, builder, functools.partial(fill, slot, KEYS[slot]), (), (), types.none)[1]
         )
     return binder
 
@@ -152,8 +165,7 @@ def through_pointer(function: Callable[..., Any], call: Call, return_type: Any, 
     def emit(context: Any, builder: Any, arguments: Sequence[Any]) -> Any:
         if eager:  # or a C thread could wait for the GIL while its holder waits for that thread
             bind(slot, KEYS[slot])
-            on_load: set[Any] = getattr(context.active_code_library, "_reload_init", set())  # not in 0.61
-            on_load.add(functools.partial(bind, slot, KEYS[slot]))
+            context.active_code_library._reload_init.add(functools.partial(bind, slot, KEYS[slot]))
         convention, signature = context.call_conv, (return_type, list(kinds.values()))
         values = [value for (name, _), value in zip(call, arguments, strict=True) if name in kinds]
         prototype = convention.get_function_type(*signature)

@@ -1,4 +1,4 @@
-"""Numba's compiler pipeline, with two changes.
+"""Numba's compiler pipeline, with two changes, and without the work that our own functions do not need.
 
 A test of an argument for None is settled at compile time either way, so that the branch not taken
 need not even type. Numba does that only if the argument is None.
@@ -7,6 +7,7 @@ A function frees its arrays when an exception passes through it. Numba's leak th
 arguments included. Our kernels raise on bad input, and a service may see that for ever.
 """
 
+import functools
 import operator
 from typing import Any
 
@@ -18,6 +19,7 @@ from numba.core import (
     compiler_machinery,
     ir_utils,
     lowering,
+    targetconfig,
     typed_passes,
     untyped_passes,
 )
@@ -55,7 +57,18 @@ class _SettleNoneTests(compiler_machinery.FunctionPass):
         return True
 
 
+@functools.cache
+def _operation(typing: Any, op: Any, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
+    function = typing.resolve_value_type(op)
+    return function, function.get_call_type(typing, kinds, {})
+
+
 class _Lower(lowering.Lower):
+    """Keeps every array in a stack slot, which is zero unless it holds a reference.
+
+    Any other variable that is assigned once, before all of its uses, needs no slot. That halves the IR.
+    """
+
     def _owns_memory(self, name: str) -> bool:
         return (
             self.context.enable_nrt
@@ -63,9 +76,40 @@ class _Lower(lowering.Lower):
         )
 
     def _find_singly_assigned_variable(self) -> None:
-        """Keeps every array in a stack slot, which is zero unless it holds a reference."""
-        super()._find_singly_assigned_variable()
-        self._singly_assigned_vars -= set(filter(self._owns_memory, self._singly_assigned_vars))
+        self._singly_assigned_vars: set[str] = set()
+        self._blk_local_varmap: dict[str, Any] = {}
+        lifetime, definitions = self.func_ir.variable_lifetime, self.func_ir._definitions
+        homes = {name: label for label, names in lifetime.usedefs.defmap.items() for name in names}
+        plain = {name for name in homes if len(definitions[name]) == 1 and not self._owns_memory(name)}
+        dominators = lifetime.cfg.dominators()
+        for label, names in lifetime.usedefs.usemap.items():
+            plain -= {
+                name for name in names & plain if homes[name] >= label or homes[name] not in dominators[label]
+            }
+        self._values: dict[str, Any] = dict.fromkeys(plain)
+
+    def loadvar(self, name: str) -> Any:
+        return self._values[name] if name in self._values else super().loadvar(name)
+
+    def storevar(self, value: Any, name: str, argidx: int | None = None) -> None:
+        if name in self._values:
+            self._values[name] = value
+        else:
+            super().storevar(value, name, argidx)
+
+    def delvar(self, name: str) -> None:
+        if self._owns_memory(name):
+            super().delvar(name)
+
+    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
+        """Numba would first try three other signatures, for the sake of constant powers."""
+        if op in (operator.pow, operator.ipow):
+            return super().lower_binop(resty, expr, op)
+        signature = self.fndesc.calltypes[expr]
+        operands = list(map(self._cast_var, (expr.lhs, expr.rhs), signature.args))
+        result = _operation(self.context.typing_context, op, signature.args)
+        value = self.context.get_function(*result)(self.builder, operands)
+        return self.context.cast(self.builder, value, signature.return_type, resty)
 
     def lower_function_body(self) -> Any:
         tail, builder = super().lower_function_body(), self.builder
@@ -85,19 +129,55 @@ class _Lower(lowering.Lower):
         return tail
 
 
+class _StripPhis(typed_passes.PreLowerStripPhis):
+    def run_pass(self, state: Any) -> bool:
+        state.func_ir = self._strip_phi_nodes(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True
+
+
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
     _name, lowering_class = "fastgd_lowering", _Lower
 
 
 class Pipeline(compiler.CompilerBase):
+    """For a user's formula, which may be anything that Numba compiles."""
+
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, note)
             for step, note in pipeline.passes
-            if step is not typed_passes.NopythonRewrites  # it only fuses array expressions, and slowly
         ]
         pipeline.add_pass_after(_SettleNoneTests, untyped_passes.IRProcessing)
         pipeline.finalize()
         return [pipeline]
+
+
+class OwnPipeline(compiler.CompilerBase):
+    """For our functions, which have no closures or `try`, and need no checks between passes."""
+
+    PASSES = (
+        untyped_passes.TranslateByteCode,
+        untyped_passes.FixupArgs,
+        _SettleNoneTests,
+        untyped_passes.RewriteSemanticConstants,
+        untyped_passes.DeadBranchPrune,
+        untyped_passes.GenericRewrites,
+        untyped_passes.ReconstructSSA,
+        untyped_passes.DeadBranchPrune,
+        typed_passes.NopythonTypeInference,
+        _StripPhis,
+        typed_passes.IRLegalization,
+        _Lowering,
+        typed_passes.NoPythonBackend,
+    )
+
+    def _compile_core(self) -> Any:
+        with targetconfig.ConfigStack().enter(self.state.flags.copy()):
+            for step in self.PASSES:
+                instance = step()
+                instance.get_analysis = lambda _: None
+                instance.run_pass(self.state)
+        return self.state.cr

@@ -4,21 +4,25 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import callconv, cgutils
 from numba.extending import intrinsic
 
 from .simd.vector import I32, I64
 
 
-@intrinsic
-def fetch_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
-    """Adds to a contiguous int64 array's value, in one order for all threads. Returns what it was."""
+def _atomic(operation: str) -> Any:
+    def change(_: Any, array: Any, index: Any, operand: Any) -> Any:
+        def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            data = context.make_array(array)(context, builder, args[0]).data
+            return builder.atomic_rmw(operation, builder.gep(data, [args[1]]), args[2], "seq_cst")
 
-    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        return builder.atomic_rmw("add", builder.gep(data, [args[1]]), args[2], "seq_cst")
+        return types.int64(array, types.int64, types.int64), generate
 
-    return types.int64(array, types.int64, types.int64), generate
+    return intrinsic(change)
+
+
+# They change a contiguous int64 array's value, in one order for all threads, and return what it was.
+fetch_add, exchange = _atomic("add"), _atomic("xchg")
 
 
 def _call_python(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -33,10 +37,9 @@ def new_lock(_: Any) -> Any:
 
 
 @intrinsic
-def acquire(_: Any, lock: Any, microseconds: Any) -> Any:
-    """It waits that long at most, or for ever if that is −1."""
-    return types.int32(types.int64, types.int64), lambda _, builder, __, args: _call_python(
-        builder, "PyThread_acquire_lock_timed", I32, *args, I32(0)
+def acquire(_: Any, lock: Any) -> Any:
+    return types.int32(types.int64), lambda _, builder, __, args: _call_python(
+        builder, "PyThread_acquire_lock", I32, args[0], I32(1)
     )
 
 
@@ -75,10 +78,22 @@ def as_job(typing: Any, function: Any, arguments: Any) -> Any:
 
 @intrinsic
 def run_job(_: Any, code: Any, data: Any) -> Any:
-    """Returns whether it raised."""
+    """Returns 0, or if it raised a status for `reraise`."""
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         job = builder.inttoptr(args[0], _job_type(context).as_pointer())
-        return context.call_conv.call_function(builder, job, types.none, [types.int64], args[1:])[0].is_error
+        status = context.call_conv.call_function(builder, job, types.none, [types.int64], args[1:])[0]
+        return builder.select(status.is_error, status.code, I32(0))
 
-    return types.boolean(types.int64, types.int64), generate
+    return types.int32(types.int64, types.int64), generate
+
+
+@intrinsic
+def reraise(_: Any, status: Any) -> Any:
+    """Passes on an exception from Python, such as Ctrl-C while this thread's job was compiling."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        with cgutils.if_unlikely(builder, builder.icmp_signed("==", args[0], callconv.RETCODE_EXC)):
+            context.call_conv.return_exc(builder)
+
+    return types.none(types.int32), generate

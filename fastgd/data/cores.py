@@ -65,7 +65,11 @@ def get_num_threads() -> int:
         return _within_blas_limit(min(int(outermost), MAX_THREADS))
     if multiprocessing.parent_process() or os.getpid() != _IMPORTED_BY:
         return 1
-    return _within_blas_limit(min(_cores(), _quota()))
+    return _within_blas_limit(usable_cores())
+
+
+def usable_cores() -> int:
+    return min(_cores(), _quota())
 
 
 def _cores() -> int:

@@ -53,7 +53,7 @@ class DenseRows(Rows):
             and by_column(X)
             and 8 * np.count_nonzero(theta) < n
         ):
-            return self._sums_of_few_columns(theta, shift, loss)
+            return self.sums_of_few_columns(theta, shift, loss)
         if (size := rows_per_shared_task(X)) >= len(X):
             return self.block_sums(theta, shift, loss, gradient)
         sums, stretch = np.zeros(GRADIENT + 1 + n * gradient), size * max(BETWEEN_SIGNALS // (size * n), 32)
@@ -63,7 +63,7 @@ class DenseRows(Rows):
                 add_shared_sums(crew, rows.X, rows.targets, theta, shift, loss, size, sums)
         return sums
 
-    def _sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
+    def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
         X, n = self.X, self.n_features
         slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1 + padded(n))
         few_columns.find_slopes(X, self.targets, theta, shift, loss, slopes, sums)
@@ -87,6 +87,8 @@ class DenseRows(Rows):
         return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
+        if shift is None and theta.dtype == np.float64:  # zeros cost less than compiling a second kernel
+            shift = np.zeros(padded(self.n_features))
         (predict.predict_into if theta.ndim == 1 else passes.predict_dense)(self.X, theta, shift, out)
 
     def without_absent_rows(self) -> Self:

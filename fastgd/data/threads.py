@@ -4,7 +4,6 @@ Numba's `parallel=True` is unsafe in a library: one of its threading layers abor
 calls, another kills forked children, and all lose exceptions.
 """
 
-import collections
 import contextlib
 import contextvars
 import functools
@@ -18,7 +17,7 @@ import numpy as np
 
 from ..compiler import Array
 from ..kernels import crew
-from .cores import MAX_THREADS, get_num_threads
+from .cores import MAX_THREADS, get_num_threads, usable_cores
 
 T = TypeVar("T")
 
@@ -38,15 +37,19 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
     threads = get_num_threads()
     if threads == 1 or count == 1:
         return functools.reduce(merge, map(task, range(count)), *start)
-    todo, lock = iter(range(count)), threading.Lock()
+    todo, lock, claiming = list(range(count))[::-1], threading.Lock(), threading.Lock()
     finished: dict[int, T] = {}
     errors: dict[int, Exception] = {}
     total = list(start)
     merged = 0
 
+    def claim() -> int | None:
+        with claiming:
+            return todo.pop() if todo else None
+
     def work() -> None:
         nonlocal merged
-        for k in todo:
+        while (k := claim()) is not None:
             try:
                 result = task(k)
                 with lock:  # whoever completes the next in line merges it, while it is in cache
@@ -59,7 +62,8 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
                 cancel()
 
     def cancel() -> None:
-        collections.deque(todo, maxlen=0)
+        with claiming:
+            todo.clear()
 
     helpers = []
     try:
@@ -80,18 +84,28 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
 class _Crew:
     def __init__(self) -> None:
         self.board = np.zeros(crew.HELPERS + 8 * MAX_THREADS, np.int64)
-        self.size, self.in_use = 0, threading.Lock()
-        crew.add_lock(self.board, crew.NEVER_FREE)
+        self.size, self.most, self.in_use = 0, usable_cores() - 1, threading.Lock()
+        crew.add_lock(self.board, crew.CALLER_LOCK)
+
+    def _serve(self, helper: int, starter: int) -> None:
+        if threading.get_native_id() != starter:
+            crew.serve(self.board, helper)
 
     def hire(self, count: int) -> None:
+        """Helpers beyond the cores would only keep the others waiting."""
         with contextlib.suppress(RuntimeError):  # the interpreter is exiting, and starts no threads
-            while self.size < count:
+            while self.size < min(count, self.most):
                 crew.add_lock(self.board, crew.HELPERS + 8 * self.size)
                 crew.serve(self.board, -1)  # compiled here, as a daemon must not be busy at exit
-                threading.Thread(
-                    target=crew.serve, args=(self.board, self.size), name="fastgd", daemon=True
-                ).start()
-                self.size += 1
+                mine = threading.get_native_id()
+                thread = threading.Thread(
+                    target=self._serve, args=(self.size, mine), name="fastgd", daemon=True
+                )
+                thread.start()
+                if thread.native_id == mine:  # a greenlet, as under gevent, which would block its caller
+                    self.most = self.size
+                else:
+                    self.size += 1
         self.board[crew.WANTED] = min(count, self.size)
 
 

@@ -1,5 +1,6 @@
 """Many small least-squares fits in one call."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,14 @@ from ..kernels.triangular.many import Problems, solve_many
 from ..kernels.triangular.triangle import Model
 from ..solvers.whitening import FLOOR
 from .chunks import Chunks
+from .fit import fit
 from .fits import Fits
 from .moments import Moments
+
+MAX_WORK, MAX_WIDE_WORK = (
+    1 << 28,
+    1 << 23,
+)  # operations in one problem, and in one with fewer rows than features
 
 
 def _stacked(name: str, values: Any, shape: tuple[int, ...]) -> Array:
@@ -43,6 +50,18 @@ def refuse_all_but_dense(name: str, X: Any) -> None:
 
 def checked_model(intercept: Any, l2: Any, rounding: Any, n: int) -> Model:
     return Model(flag("intercept", intercept), non_negative("l2", l2), FLOOR, np.full(n, rounding))
+
+
+def _label(labels: Array, p: int, groups: Any) -> str:
+    return f"problem {p}" if groups is None else f"group {labels[p : p + 1].tolist()[0]!r}"
+
+
+def _by_fit(X: Array, y: Array, weights: Array, chosen: Any, model: Model) -> tuple[Any, float]:
+    w = weights[chosen] if len(weights) else None
+    if w is not None and not w.any():
+        return np.nan, np.nan
+    result = fit(X, y, sample_weight=w, l2=model.l2, intercept=model.intercept)
+    return result.theta, result.cost
 
 
 def fit_many(
@@ -76,7 +95,7 @@ def fit_many(
         stack, names, rounding = named_floats("X", X)
         if stack.ndim != 3 or not len(stack):
             raise ValueError(
-                f"X must have shape (k, m, n) with k ≥ 1, or come with groups=; got shape {stack.shape}"
+                f"X must have shape (k, m, n) with k at least 1, or come with groups=; got shape {stack.shape}"
             )
         k, m, n = stack.shape
         check_shape(m, n)
@@ -103,12 +122,21 @@ def fit_many(
 
     model = checked_model(intercept, l2, rounding, n)
     theta, costs, finite = np.empty((k, n + model.intercept)), np.empty(k), np.empty(k, bool)
+    # The kernel's time is cubic in n, and Ctrl-C must wait for it. `fit` has neither fault.
+    large = (stops - starts + n) * float(n * n) > np.where(stops - starts < n, MAX_WIDE_WORK, MAX_WORK)
+    for p in np.flatnonzero(large):
+        chosen = slice(None) if groups is None else order[starts[p] : stops[p]]
+        with naming(_label(labels, p, groups)):
+            theta[p], costs[p] = _by_fit(stack[p, chosen], targets[p, chosen], weights[p], chosen, model)
+    finite[large] = True
     size = max(1, 4 * k * SERIAL_WORK // (int((stops - starts + n).sum()) * (n + 2) ** 2))
 
     def solve(task: int) -> None:
-        part = slice(task * size, (task + 1) * size)
-        problems = Problems(stack[part], targets[part], weights[part], order, starts[part], stops[part])
-        solve_many(problems, model, theta[part], costs[part], finite[part])
+        first, last = task * size, min((task + 1) * size, k)
+        edges = [first - 1, *(first + np.flatnonzero(large[first:last])), last]
+        for part in (slice(a + 1, b) for a, b in itertools.pairwise(edges) if a + 1 < b):
+            problems = Problems(stack[part], targets[part], weights[part], order, starts[part], stops[part])
+            solve_many(problems, model, theta[part], costs[part], finite[part])
 
     map_reduce(solve, -(-k // size), lambda *_: None)
     finite &= ~np.isinf(theta[:, 0])
@@ -116,7 +144,7 @@ def fit_many(
         p = int(finite.argmin())
         if groups is not None:
             rows.check_finite()
-        with naming(f"problem {p}" if groups is None else f"group {labels[p : p + 1].tolist()[0]!r}"):
+        with naming(_label(labels, p, groups)):
             as_rows(stack[p], (targets[p], None, None)).check_finite()
             raise ValueError(
                 "its values are too large or too small to be squared in float64; change their units"

@@ -84,9 +84,14 @@ def add_chunk(earlier: Summary | None, rows: Rows, moments: bool) -> Summary:
 
 def _first_model(problem: Problem, solver: SGD) -> Array:
     # A first chunk of one class would put the best constant where the loss is flat.
-    loss = problem.loss
-    if solver.lr is not None or (loss.can_saturate and not loss.curvature_at_mean(problem.summary.mean[-1])):
-        return np.zeros(problem.shape)
+    loss, zeros = problem.loss, np.zeros(problem.shape)
+    if solver.lr is not None:
+        return zeros
+    if loss.can_saturate and not loss.curvature_at_mean(problem.summary.mean[-1]):
+        # But 0 can be far from the y of a custom loss, and the way from there would stay in the average.
+        is_far = not loss.vectorised and problem.measure(zeros, False).cost > 1000 * problem.cost_size
+        if not (is_far and problem.summary.varies[-1]):
+            return zeros
     near = next(pulled_in(problem), None)
     return problem.to_raw((near.problem if near else problem).constant)
 

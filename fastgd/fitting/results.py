@@ -210,7 +210,7 @@ class Fit(Stored):
         if self.stderr is not None:
             longest = max(map(len, cells))
             cells = [
-                f"{cell:<{longest}}  ± {error:.3g}" for cell, error in zip(cells, self.stderr, strict=False)
+                f"{cell:<{longest}}  +/- {error:.3g}" for cell, error in zip(cells, self.stderr, strict=False)
             ]
         lines = [
             f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost "

@@ -28,7 +28,7 @@ def sweep(hessian: Input, slope: Buffer, z: Buffer, l1: Buffer, positive: bool) 
         best = best_coordinate(z[j] - slope[j], l1[j], positive)
         if best != z[j]:
             _add_row(hessian, j, best - z[j], slope)
-            moved, z[j] = moved + (best - z[j]) ** 2, best
+            moved, z[j] = moved + (best - z[j]) * (best - z[j]), best
     return moved
 
 

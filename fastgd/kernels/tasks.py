@@ -51,5 +51,5 @@ def rows_per_shared_task(X: Input) -> int:
 @inline
 def rows_per_batch_task(batch_size: int, n: int) -> int:
     """All of the batch, unless it makes several tasks."""
-    size = (max(batch_size // MAX_BATCH_TASKS, BATCH_TASK // (n + 16), 32) + 7) // 8 * 8
+    size = (max(max(batch_size // MAX_BATCH_TASKS, BATCH_TASK // (n + 16)), 32) + 7) // 8 * 8
     return size if 4 * size <= batch_size else batch_size

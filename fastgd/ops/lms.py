@@ -32,7 +32,7 @@ def signal_and_history(signal: Array, desired: Array, taps: Array, history: Any)
     if history is None:
         fill(past, 0.0)
     if len(past) != n - 1:
-        refuse("history must have len(taps) − 1 samples", "{} samples for {} taps", len(past), n)
+        refuse("history must have len(taps) - 1 samples", "{} samples for {} taps", len(past), n)
     samples = np.empty(n - 1 + m)
     assign(samples[: n - 1], past)
     assign(samples[n - 1 :], signal)

@@ -29,7 +29,7 @@ from ..kernels.sums import GRADIENT, WEIGHT, Targets, sliced
 from ..kernels.tasks import dense_work, min_task_rows, rows_per_task
 from ..losses import Loss
 from .few_rows import can_narrow, only_used_columns, sparse_matrix
-from .passes import dense_block, holds_csr, sparse_block
+from .passes import dense_block, holds_csr, pass_epoch, sparse_block
 
 
 def _sums(source: Any, theta: Array, loss: Loss, gradient: bool) -> Array:
@@ -176,7 +176,7 @@ def _predict(**arguments: Any) -> Any:
 
 
 def _epoch(rows: Any, order: Array, work: Array, loss: Loss, step: Step, rule: Any) -> float:
-    return rows.epoch(order, work, loss, step, rule)
+    return pass_epoch(rows, order, work, loss, step, rule)
 
 
 @twin(_epoch)

@@ -12,17 +12,19 @@ from ..arguments.sparse import is_type_of
 from ..arguments.targets import checked_offset
 from ..compiler import Array, jitable, twin
 from ..compiler.inlining import constant, converted
+from ..data.dense import BETWEEN_SIGNALS
 from ..data.rows import Rows
 from ..data.source import Source, check_finite, in_sequence
 from ..errors import DivergenceError
 from ..kernels.commit import add, assign, fill
 from ..kernels.dense.epoch import dense_epoch
 from ..kernels.dense.gradient import add_sums
+from ..kernels.dense.plain_epoch import GROUP
 from ..kernels.dense.predict import predict_into
 from ..kernels.sparse import passes as sparse
 from ..kernels.sparse.epoch import sparse_epoch
 from ..kernels.sparse.rows import CSR
-from ..kernels.steps import Step
+from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, sliced
 from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
@@ -161,7 +163,28 @@ def _sequential(source: Any) -> Any:
 
 
 def pass_epoch(rows: Rows, order: Array, work: Array, loss: Loss, step: Step, rule: Any) -> float:
-    return rows.epoch(order, work, loss, step, rule)
+    """Runs in pieces, between which Ctrl-C is seen. The caller's model is not written until the end."""
+    unit, total = GROUP * step.batch_size, 0.0
+    per_visit = (
+        rows.work // rows.n_rows * (work.size // len(work))
+        + work.size * _moves_all(rule, step.l2) // step.batch_size
+    )
+    size = -(-BETWEEN_SIGNALS // (unit * max(per_visit, 1))) * unit
+    for start in range(0, len(order), size):
+        total += rows.epoch(order[start : start + size], work, loss, from_visit(step, start), rule)
+    return total
+
+
+def _moves_all(rule: Any, l2: Any) -> bool:
+    """Whether each update on sparse rows visits every coefficient."""
+    return rule is not None and (not getattr(rule, "is_lazy", False) or l2 != 0)
+
+
+def is_long_epoch(X: Any, y: Any, theta: Any, lr: Any, order: Any, **options: Any) -> bool:
+    """Whether an epoch on few numbers might still keep Ctrl-C waiting, if it ran as one compiled call."""
+    if type(X) is np.ndarray or _moves_all(options["optimizer"], options["l2"]):
+        return len(y if order is None else order) * np.size(theta) > BETWEEN_SIGNALS
+    return order is not None and len(order) > SMALL
 
 
 @twin(pass_epoch)

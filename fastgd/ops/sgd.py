@@ -21,7 +21,7 @@ from ..kernels.workspace import checkout, commit, updates_in
 from ..losses import Loss
 from . import outputs
 from .few_rows import can_narrow, check_visited, only_used_columns, sparse_matrix
-from .passes import SMALL, failed, pass_epoch, sequential
+from .passes import SMALL, failed, is_long_epoch, pass_epoch, sequential
 
 
 @embeddable
@@ -166,7 +166,7 @@ _run = by_outputs(_run_one, outputs.run_epoch)
 
 
 @jitable
-@with_fast_path(SMALL, failed=math.isnan, sparse=fast_matrix)
+@with_fast_path(SMALL, failed=math.isnan, sparse=fast_matrix, is_long=is_long_epoch)
 def _epoch(
     X: Any,
     y: Any,

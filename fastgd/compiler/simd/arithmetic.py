@@ -117,13 +117,30 @@ for _function, _arity, _emit in [
     (abs, 1, llvm("fabs")),
     (math.sqrt, 1, llvm("sqrt")),
     (math.copysign, 2, llvm("copysign")),
-    (min, 2, prefer("<")),
-    (max, 2, prefer(">")),
     (math.exp, 1, elementary.exp),
     (math.log, 1, elementary.log),
     (math.log1p, 1, elementary.log1p),
 ]:
     _define(_function, _arity, _emit)
+
+
+def extreme(comparison: str) -> Any:
+    """`min` or `max` of two numbers or vectors. As in Python, a NaN in the first comes through."""
+
+    def choose(typing: Any, a: Any, b: Any) -> Any:
+        if result := _broadcast([a, b]):
+            return result(a, b), _lanewise(prefer(comparison))
+        kind = typing.unify_types(a, b)
+
+        def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+            if isinstance(kind, types.Float):
+                return prefer(comparison)(builder, *args)
+            compare = builder.icmp_signed if kind.signed else builder.icmp_unsigned
+            return builder.select(compare(comparison, args[1], args[0]), args[1], args[0])
+
+        return kind(kind, kind), generate
+
+    return intrinsic(choose)
 
 
 @intrinsic

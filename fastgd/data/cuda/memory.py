@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cuda
+from numba.cuda.core import config
 
 from ...compiler import Array
 from ...kernels.cuda import rows, tiling
@@ -12,6 +13,7 @@ from ...kernels.cuda import rows, tiling
 BLOCKS = 1056  # eight for each of an H100's multiprocessors; fixed, so that sums do not depend on the device
 MAX_KEPT = 1 << 23  # numbers in a buffer
 _scratch = threading.local()  # so that threads never share one
+_configuring = threading.Lock()
 
 
 def scratch(name: str, size: int) -> Any:
@@ -29,8 +31,18 @@ def sent(name: str, values: Array) -> Any:
     return buffer
 
 
+def on_grid(kernel: Any, blocks: int, threads: int) -> Any:
+    """`kernel[blocks, threads]`, without numba-cuda's warning that a grid is small, as it is for small data."""
+    with _configuring:
+        wanted, config.CUDA_LOW_OCCUPANCY_WARNINGS = config.CUDA_LOW_OCCUPANCY_WARNINGS, 0
+        try:
+            return kernel[blocks, threads]
+        finally:
+            config.CUDA_LOW_OCCUPANCY_WARNINGS = wanted
+
+
 def launch(kernel: Any, tasks: int) -> Any:
-    return kernel[min(BLOCKS, -(-tasks // tiling.THREADS)), tiling.THREADS]
+    return on_grid(kernel, min(BLOCKS, -(-tasks // tiling.THREADS)), tiling.THREADS)
 
 
 class Matrix(NamedTuple):

@@ -31,7 +31,7 @@ def _model(theta: Array, shift: Array | None, n: int) -> Any:
 
 
 def _folded(parts: Any, runs: int, sums: int) -> Array:
-    columns.fold_kernel(tiling.THREADS)[runs, tiling.THREADS](
+    memory.on_grid(columns.fold_kernel(tiling.THREADS), runs, tiling.THREADS)(
         parts, len(parts) // runs, sums, out := scratch("out", runs)
     )
     return out.copy_to_host()
@@ -68,7 +68,7 @@ def sums(
     form = fused.Form(type(loss), single, by_column, contiguous, *options)
     tiles, runs = -(-m // (tile.threads // tile.lanes * tile.rows)), fused.PART_GRADIENT + 1 + n
     blocks = min(tiles, memory.BLOCKS * (-(-tiles // (memory.BLOCKS * TILES)) if single else 1))
-    fused.sums_kernel(form, tile, tiling.WARP)[blocks, tile.threads](
+    memory.on_grid(fused.sums_kernel(form, tile, tiling.WARP), blocks, tile.threads)(
         X[:4],
         m,
         n,

@@ -22,24 +22,33 @@ CACHED = 192  # columns of a block that stay in the second-level cache
 PANEL = 62  # features at a time, where only each one's own moments are wanted
 
 
+@kernel
+def _copy_columns(X: Input, memory: Buffer) -> None:
+    (m, n), zero = X.shape, simd.zeros(memory)
+    for j in range(n):
+        for i in range(0, m, 8):
+            simd.prefetch(X.T, (j, i + BLOCK))
+            simd.store(memory, j * STRIDE + i, simd.load(X.T, (j, i), zero, m - i))
+
+
+@kernel
+def _transpose_rows(X: Input, memory: Buffer) -> None:
+    (m, n), like = X.shape, simd.register(memory)
+    side = simd.lanes(like)
+    for i in range(0, m, side):
+        for j in range(0, n, side):
+            simd.prefetch(X, (simd.span(i + 64, side), j))
+            tile = simd.load(X, (simd.capped(simd.span(i, side), m - 1), j), like, n - j)
+            simd.store(as_matrix(memory, 0, n, STRIDE), (simd.span(j, side), i), simd.transpose(tile))
+
+
 @inline
 def to_columns(X: Input, columns: Buffer) -> None:
-    """Copies a block. What lies past its end, in the last vector of a column, is finite."""
-    m, n = X.shape
-    zero = simd.zeros(columns)
+    """Copies a block to rows of `STRIDE`. What lies past its end, in the last vector of a column, is finite."""
     if products.by_column(X):
-        for j in range(n):
-            for i in range(0, m, 8):
-                simd.prefetch(X.T, (j, i + BLOCK))
-                simd.store(columns, (j, i), simd.load(X.T, (j, i), zero, m - i))
+        _copy_columns(X, columns[0])
     else:
-        like = simd.register(columns)
-        side = simd.lanes(like)
-        for i in range(0, m, side):
-            for j in range(0, n, side):
-                simd.prefetch(X, (simd.span(i + 64, side), j))
-                tile = simd.load(X, (simd.capped(simd.span(i, side), m - 1), j), like, n - j)
-                simd.store(columns, (simd.span(j, side), i), simd.transpose(tile))
+        _transpose_rows(X, columns[0])
 
 
 @inline
@@ -82,9 +91,19 @@ def _add_products(columns: Buffer, shape: tuple[int, int, int], tile: Any, gram:
     (m, features, count), side = shape, simd.lanes(tile)
     for first in range(0, count, CACHED):
         for a in range(first, count, side):
-            for b in range(first, min(a + side, count, first + CACHED), 3):
+            for b in range(first, min(min(a + side, count), first + CACHED), 3):
                 if not (features <= b <= a - 3 and a + side < count):  # between two targets
                     _add_dot_products(columns, simd.span(a, side), b, m, gram)
+
+
+@kernel
+def _add_small_tiles(memory: Buffer, shape: tuple[int, int, int], gram: Buffer) -> None:
+    _add_products(as_matrix(memory, 0, shape[2], STRIDE), shape, simd.pack((0.0, 0.0, 0.0, 0.0)), gram)
+
+
+@kernel
+def _add_large_tiles(memory: Buffer, shape: tuple[int, int, int], gram: Buffer) -> None:
+    _add_products(as_matrix(memory, 0, shape[2], STRIDE), shape, simd.register(memory), gram)
 
 
 @kernel
@@ -100,9 +119,9 @@ def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, extremes: Buffe
         _centre(columns, n + 1, stop - start, weights[start:stop], origin, extremes)
         shape = stop - start, X.shape[1], n + 2
         if n < 40:  # a large tile would be mostly padding
-            _add_products(columns, shape, simd.pack((0.0, 0.0, 0.0, 0.0)), gram)
+            _add_small_tiles(memory, shape, gram)
         else:
-            _add_products(columns, shape, simd.register(columns), gram)
+            _add_large_tiles(memory, shape, gram)
     for a in range(n + 2):
         for b in range(a):
             gram[a, b] = gram[b, a]

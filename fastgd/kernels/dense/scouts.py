@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd
-from ...compiler.sharing import as_job, fetch_add
+from ...compiler.sharing import as_job, exchange, fetch_add
 from ...losses import Loss
 from ...optimizers import Optimizer
 from ..buffers import PADDING
-from ..crew import is_open, nap, next_task, share
+from ..crew import SPINS, is_open, share, wake
+from ..sampling import CYCLIC, fill_order
 from ..steps import Step, from_visit, row_at
 from ..sums import Targets, sliced
 from .epoch import dense_epoch
@@ -23,8 +24,11 @@ from .fetching import prefetch_visits, visits_ahead
 MAX_SCOUTS = 4  # they fetch as fast as one core can step
 SLOTS = 8  # buffers of each scout
 LEAD = 4  # stretches; a nearer one would be reached before it is ready
-# In `marks`, with a cache line each. From READY on, each stretch has its slot plus 1, or 0.
-STEPPING, CLAIMED, READY = 0, 8, 16
+RECALL = 64  # stretches between two calls for the scouts that have left
+# In `marks`. The first two have a cache line each. TAKEN has a flag for each scout's slots, HELD has the
+# stretch in each slot plus 1, and READY has the slot of each stretch plus 1, or 0.
+STEPPING, CLAIMED, TAKEN, HELD = 0, 8, 16, 24
+READY = HELD + MAX_SCOUTS * SLOTS
 
 
 class Copies(NamedTuple):
@@ -61,28 +65,46 @@ def _copy(X: Input, targets: Targets, order: Input, copies: Copies, first: int) 
             offset[k] = targets.offset[i]
 
 
+@inline
+def _fetch(board: Buffer, X: Input, targets: Targets, order: Input, copies: Copies, first: int) -> None:
+    """Fills the slots from `first` on. It gives up if the steps stand still, as on a busy machine."""
+    size, marks, slot, spins = copies.size, copies.marks, first, 0
+    for other in range(first, first + SLOTS):
+        slot = other if marks[HELD + other] < marks[HELD + slot] else slot
+    while spins < SPINS and is_open(board):
+        stepping, spins = fetch_add(marks, STEPPING, 0), spins + 1
+        if marks[HELD + slot] <= stepping:
+            stretch = fetch_add(marks, CLAIMED, 1)
+            if stretch * size >= len(order):
+                return
+            if stretch >= stepping + LEAD:
+                _copy(X, targets, order[stretch * size :][:size], copies, slot * (size + PADDING))
+                fetch_add(marks, READY + stretch, slot + 1)
+                marks[HELD + slot], slot = stretch + 1, first + (slot + 1) % SLOTS
+            spins = 0
+
+
+@inline
+def _scouts(copies: Copies) -> int:
+    return len(copies.X) // (SLOTS * (copies.size + PADDING))
+
+
 @jitable
 def _scout(board: Buffer, X: Input, targets: Targets, order: Input, copies: Copies) -> None:
-    size, marks, mine = copies.size, copies.marks, SLOTS * next_task(board)
-    held, turn = np.full(SLOTS, -1), 0  # the stretch in each slot, and the slot to fill next
-    while mine * (size + PADDING) < len(copies.X) and is_open(board):
-        stepping = fetch_add(marks, STEPPING, 0)
-        if held[turn] >= stepping:
-            nap(board)
-            continue
-        stretch = fetch_add(marks, CLAIMED, 1)
-        if stretch * size >= len(order):
+    for scout in range(_scouts(copies)):
+        if not exchange(copies.marks, TAKEN + scout, 1):
+            _fetch(board, X, targets, order, copies, SLOTS * scout)
+            exchange(copies.marks, TAKEN + scout, 0)
             return
-        if stretch >= stepping + LEAD:
-            _copy(X, targets, order[stretch * size :][:size], copies, (mine + turn) * (size + PADDING))
-            fetch_add(marks, READY + stretch, mine + turn + 1)
-            held[turn], turn = stretch, (turn + 1) % SLOTS
 
 
 @jitable
-def _step(X: Input, targets: Targets, order: Input, copies: Copies, model: Any, total: Buffer) -> None:
+def _step(
+    board: Buffer, X: Input, targets: Targets, order: Input, copies: Copies, model: Any, total: Buffer
+) -> None:
     (work, loss, step, rule), size = model, copies.size
-    in_turn = np.arange(size).astype(order.dtype)
+    in_turn = np.empty(size, order.dtype)
+    fill_order(in_turn, CYCLIC, 0)
     for start in range(0, len(order), size):
         visits, rest = order[start : start + size], from_visit(step, start)
         slot = fetch_add(copies.marks, READY + start // size, 0)
@@ -94,7 +116,12 @@ def _step(X: Input, targets: Targets, order: Input, copies: Copies, model: Any, 
             )
         else:
             total[0] = dense_epoch(X, targets, visits, work, loss, rest, rule, total[0])
-        fetch_add(copies.marks, STEPPING, 1)
+        if fetch_add(copies.marks, STEPPING, 1) % RECALL == RECALL - 1:
+            present = 0
+            for scout in range(_scouts(copies)):
+                present += fetch_add(copies.marks, TAKEN + scout, 0)
+            if present < _scouts(copies):
+                wake(board, -1)
 
 
 @kernel
@@ -113,7 +140,7 @@ def scouted_epoch(
     total = np.zeros(1)
     share(
         board,
-        as_job(_step, (X, targets, order, copies, (work, loss, step, rule), total)),
+        as_job(_step, (board, X, targets, order, copies, (work, loss, step, rule), total)),
         as_job(_scout, (board, X, targets, order, copies)),
     )
     return total[0]

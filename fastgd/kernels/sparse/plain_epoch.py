@@ -11,7 +11,7 @@ import numpy as np
 
 from ...compiler import Buffer, Input, inline, jitable, kernel, simd, small_kernel
 from ...losses import Loss
-from ..commit import assign
+from ..commit import assign, fill
 from ..steps import Scaling, Step, lr_at, row_at, shift_of, shrunk
 from ..sums import Targets, intercept_of, row_loss, with_offset
 from .rows import CSR, add_row, dot, entries, prefetch_rows
@@ -146,7 +146,10 @@ def _unshared_decays(step: Step, scaling: Scaling | None, n: int) -> Buffer:
         shared = shared and (scaling.l2_decay[:n] == decay).all()
     decays = np.empty((2, 0 if shared else n))
     if not shared:
-        assign(decays[0], np.full(n, decay) if scaling is None else scaling.l2_decay)
+        if scaling is None:
+            fill(decays[0], decay)
+        else:
+            assign(decays[0], scaling.l2_decay)
         _fill_logarithms(decays)
     return decays
 

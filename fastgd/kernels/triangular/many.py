@@ -54,7 +54,7 @@ def _underflows(columns: Buffer, factor: Buffer, a: int, length: int) -> bool:
     """Whether column a is too small to be squared, though it is not 0."""
     spread, found = factor[a, a], False
     for k in range(a):
-        spread += factor[k, k] * factor[k, a] ** 2
+        spread += factor[k, k] * factor[k, a] * factor[k, a]
     for k in range(length if spread < UNDERFLOW else 0):
         found |= columns[a, k] != 0
     return found

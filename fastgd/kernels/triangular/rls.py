@@ -238,7 +238,7 @@ def _set_shared_prior(M: Output, n: int) -> None:
     """Gives the taps that have no prior the same one, from the window in `NEW`, unless that is silent."""
     prior, inverse_pivots = 0.0, M[len(M) + INVERSE_PIVOTS]
     for j in range(n):
-        prior = max(prior, RELATIVE_PRIOR * M[len(M) + NEW, j] ** 2)
+        prior = max(prior, RELATIVE_PRIOR * M[len(M) + NEW, j] * M[len(M) + NEW, j])
     for j in range(n if prior > MIN_SUM_OF_SQUARES else 0):
         inverse_pivots[j] = inverse_pivots[j] or 1 / prior
 

@@ -99,7 +99,7 @@ def _walk(factor: Factor, z: Buffer, signs: Buffer, pull: Buffer) -> bool:
     """
     U, pivots, members, sizes = factor
     step, row = np.zeros(U.shape[1]), np.zeros(U.shape[1])
-    for _ in range(1 + MAX_WORK // (1 + sizes[0] ** 2)):
+    for _ in range(1 + MAX_WORK // (1 + sizes[0] * sizes[0])):
         size, share = sizes[0], 1.0
         for a in range(size):
             step[a] = pull[members[a]]

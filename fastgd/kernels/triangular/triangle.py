@@ -151,7 +151,7 @@ def _drop_dependent(triangle: Buffer, model: Model, row: Buffer, noise: Buffer, 
             held = simd.load(triangle, row_at(k, side) + a * LANES, zero)
             spread += simd.load(triangle, row_at(k, side) + k * LANES, zero) * held * held
         size = mean * mean * simd.load(triangle, WEIGHT, zero) + spread
-        doubt = spread * model.floor**2 + size * model.rounding[a] ** 2
+        doubt = spread * (model.floor * model.floor) + size * (model.rounding[a] * model.rounding[a])
         simd.store(noise, a * LANES, doubt)
         _regress(triangle, a, row, side, zero)
         for k in range(0, a * LANES, LANES):
