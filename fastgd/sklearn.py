@@ -34,8 +34,9 @@ from .compiler import Array
 from .data.rows import Rows
 from .data.summary import Summary
 from .fitting.moments import check_moments_width
-from .fitting.options import SGD, Batch, Settings, checked_penalty, checked_settings
+from .fitting.options import SGD, Batch, Settings, checked_settings
 from .fitting.partial import Stream, add_chunk, checksum, sgd_pass
+from .fitting.penalties import checked_penalty
 from .fitting.prepare import Prepared, survey
 from .fitting.solve import solve
 from .fitting.stored import State, Stored
@@ -71,6 +72,9 @@ class _GD(Stored, BaseEstimator):
     l1: float = 0.0
     l2: float = 0.0
     positive: bool = False
+    penalty_factor: Any = None
+    standardize_penalty: bool = False
+    bounds: Any = None
     scaling: str | None = "standard"
     max_iter: int | None = None
     tol: float | None = None
@@ -127,6 +131,9 @@ class _GD(Stored, BaseEstimator):
             self.scaling,
             self.max_iter,
             self.tol,
+            checked_penalty(
+                self.l1, self.l2, self.positive, self.penalty_factor, self.standardize_penalty, self.bounds
+            ),
         )
 
     def _warn_of_unused(self) -> None:
@@ -141,8 +148,10 @@ class _GD(Stored, BaseEstimator):
         return self.solver == "auto" and self.loss == "squared" and self.optimizer is None
 
     def _has_partial_fit(self) -> bool:
-        if not self._exact() and (self.l1 or self.positive):
-            raise AttributeError('with l1 or positive, partial_fit needs squared loss and solver="auto"')
+        if not self._exact() and (self.l1 or self.positive or self.bounds is not None):
+            raise AttributeError(
+                'with l1, positive or bounds, partial_fit needs squared loss and solver="auto"'
+            )
         return True
 
     @contextlib.contextmanager
@@ -203,7 +212,7 @@ class _GD(Stored, BaseEstimator):
 
     def _solve(self, prepared: Prepared, settings: Settings) -> tuple[Array, int]:
         """A row of `theta` for each output, with an intercept, and the number of iterations."""
-        model, warning = solve(prepared, checked_penalty(self.l1, self.l2, self.positive, settings), settings)
+        model, warning = solve(prepared._replace(names=getattr(self, "_names", None)), settings)
         if warning:
             errors.warn(warning, ConvergenceWarning)
         return np.column_stack([model.intercept, np.atleast_2d(model.coef)]), model.n_iter
@@ -272,9 +281,8 @@ class _GD(Stored, BaseEstimator):
             if (rows := self._chunk(features, y, weights)) is None:
                 return self
             settings = self._settings(self._sgd(learner["visits"]))
-            penalty = checked_penalty(self.l1, self.l2, self.positive, settings)
             before = theta, earlier and earlier.target(c), learner
-            result, warning = sgd_pass(before, rows, loss, penalty, settings, classes)
+            result, warning = sgd_pass(before, rows, loss, getattr(self, "_names", None), settings, classes)
             results.append(result)
             if warning:
                 errors.warn(warning, ConvergenceWarning)
@@ -320,7 +328,7 @@ class GDRegressor(RegressorMixin, _GD):
     solver : {"auto", "batch", "sgd"}
     lr, batch_size, sampling, random_state, optimizer
         As in `fastgd.Batch` and `fastgd.SGD`, for the solver that uses them.
-    l1, l2, positive, scaling, max_iter, tol, fit_intercept
+    l1, l2, positive, penalty_factor, standardize_penalty, bounds, scaling, max_iter, tol, fit_intercept
         As in `fastgd.fit`.
 
     Attributes
@@ -346,7 +354,7 @@ class GDRegressor(RegressorMixin, _GD):
             rows, y, weights = self._training_data(X, y, sample_weight, reset=True)
             prepared, settings = self._surveyed(rows, y, weights)
             self._warn_of_unused()
-            return self._keep(*self._solve(prepared, settings), prepared.summary)
+            return self._keep(*self._solve(prepared, settings), prepared.whole_summary)
 
     @available_if(_GD._has_partial_fit)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -396,7 +404,7 @@ class GDClassifier(ClassifierMixin, _GD):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each row by that of its label.
     solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept,
-    optimizer
+    penalty_factor, standardize_penalty, bounds, optimizer
         As in `GDRegressor`.
 
     Attributes
@@ -459,7 +467,7 @@ class GDClassifier(ClassifierMixin, _GD):
         thetas, n_iter = np.zeros((k, features.n_features + 1)), 0
         if present.sum() > 1:
             prepared, settings = self._surveyed(features, (present.cumsum() - 1).clip(0)[codes], weights)
-            (thetas[present], n_iter), summary = self._solve(prepared, settings), prepared.summary
+            (thetas[present], n_iter), summary = self._solve(prepared, settings), prepared.whole_summary
         else:
             summary = add_chunk(None, cast(Rows, self._chunk(features, codes, weights)), moments=False)
         thetas[~present] = thetas[present].mean(axis=0)
@@ -477,7 +485,7 @@ class GDClassifier(ClassifierMixin, _GD):
             source = cast(Rows, prepared.source).with_targets(y=y * 1.0)
             one = prepared._replace(source=source, summary=prepared.summary.with_indicator(share))
             fits.append(self._solve(one, self._settings(self._solver())))
-        (thetas, iterations), diagonal = zip(*fits, strict=True), prepared.summary.diagonal_only()
+        (thetas, iterations), diagonal = zip(*fits, strict=True), prepared.whole_summary.diagonal_only()
         return np.vstack(thetas), max(iterations), diagonal.beside(map(diagonal.with_indicator, shares))
 
     def _n_models(self, learners: int) -> int:

@@ -56,11 +56,38 @@ class Case:
     simpler: tuple = ()  # cases whose minima are also worth trying here
     slack: float = 0.0  # of J₀, for data that is itself rounded
     judged_as: object = None  # the same columns, without those that differ from others only by rounding
+    extra: object = None  # `penalty_factor`, `standardize_penalty` and `bounds`
 
     @property
     def options(self):
         names = "loss", "l1", "l2", "positive", "intercept"
-        return {name: getattr(self, name) for name in names} | {"sample_weight": self.w}
+        return {name: getattr(self, name) for name in names} | {"sample_weight": self.w} | (self.extra or {})
+
+    @property
+    def penalty(self):
+        """Each coefficient's l1, l2, low and high."""
+        extra, ones, X = self.extra or {}, np.ones(self.X.shape[1]), self.X[self.shares > 0].astype(float)
+        p, spread = self.shares[self.shares > 0], ones
+        if extra.get("standardize_penalty"):
+            spread = np.sqrt(p @ (X - p @ X * self.intercept) ** 2)
+            spread[np.ptp(X, axis=0) == 0 if self.intercept else spread == 0] = 1
+        factor, (low, high) = (
+            extra.get("penalty_factor", 1),
+            extra.get("bounds", (0 if self.positive else -np.inf, np.inf)),
+        )
+        return self.l1 * factor * spread, self.l2 * factor * spread**2, low * ones, high * ones
+
+    def price(self, coef):
+        l1, l2, *_ = self.penalty
+        return (l1 * abs(coef) + l2 / 2 * coef**2).sum()
+
+    def parts(self, unit):
+        """Bounds on the two parts, each at least 0, whose difference is a coefficient in this unit."""
+        _, _, low, high = self.penalty
+        ends = np.array([np.r_[low, -high], np.r_[high, -low]]).clip(0)
+        return list(
+            np.divide(ends, np.r_[unit, unit], 0 * np.isfinite(ends) * 1.0, where=np.r_[unit, unit] > 0).T
+        )
 
     @property
     def of_residual(self):
@@ -78,25 +105,30 @@ class Case:
     def cost(self, intercept, coef):
         coef = np.asarray(coef, np.longdouble)
         values = losses(self.loss, intercept + self.X.astype(np.longdouble) @ coef, self.y)[0]
-        return float(self.shares @ values + self.l2 / 2 * coef @ coef + self.l1 * abs(coef).sum())
+        return float(self.shares @ values + self.price(coef))
 
     def baseline(self):
-        zeros = np.zeros(self.X.shape[1])
+        zeros = np.clip(0, *self.penalty[2:])
         if not self.intercept:
             return self.cost(0, zeros)
-        low, high = (self.y.min(), self.y.max()) if self.of_residual else (-100, 100)
+        h = self.X @ zeros
+        low, high = (
+            ((self.y - h).min(), (self.y - h).max()) if self.of_residual else (-100 - h.max(), 100 - h.min())
+        )
         for _ in range(300):
             middle = (low + high) / 2
-            rising = self.shares @ losses(self.loss, np.full(len(self.y), middle), self.y)[1] > 0
+            rising = self.shares @ losses(self.loss, h + middle, self.y)[1] > 0
             low, high = (low, middle) if rising else (middle, high)
         return self.cost(middle, zeros)
 
-    def lowest_cost(self, found):
-        """The best that SciPy can do, from scratch and from the fit `found`."""
+    def rivals(self, found):
+        """The costs and the coefficients that SciPy reaches, from scratch and from the fit `found`."""
         case = self.judged_as or self
-        return np.nanmin(
-            [case.cost(*model) for other in (case, *case.simpler) for model in other.candidates(found)]
-        )
+        models = [model for other in (case, *case.simpler) for model in other.candidates(found)]
+        return np.array([case.cost(*model) for model in models]), [coef for _, coef in models]
+
+    def lowest_cost(self, found):
+        return np.nanmin(self.rivals(found)[0])
 
     def candidates(self, found):
         p, n, J0 = self.shares, self.X.shape[1], self.baseline() or 1.0
@@ -104,26 +136,27 @@ class Case:
         varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
         Z = (self.X - centre) * varies
         reach = (self.of_residual and np.sqrt(p @ (self.y - p @ self.y * self.intercept) ** 2)) or 1.0
-        unit = np.where(varies, reach / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
+        l1, l2, least, most = self.penalty
+        unit = np.where(varies, reach / np.sqrt(p @ Z**2 + l2 + ~varies), 0)
         level = p @ self.y if self.intercept and self.of_residual else 0.0
 
         def model(v):  # the intercept, and each coefficient as a difference of two that are ≥ 0
-            return level + v[0] * reach * self.intercept, (v[1 : n + 1] - v[n + 1 :]) * unit
+            return level + v[0] * reach * self.intercept, ((v[1 : n + 1] - v[n + 1 :]) * unit).clip(
+                least, most
+            )
 
         def objective(v):
             b, coef = model(v)
             values, slopes, _ = losses(self.loss, b + Z @ coef, self.y)
-            smooth = ((p * slopes) @ Z + self.l2 * coef) * unit
-            J = p @ values + self.l2 / 2 * coef @ coef + self.l1 * unit @ (v[1 : n + 1] + v[n + 1 :])
-            slope = np.r_[
-                p @ slopes * reach * self.intercept, smooth + self.l1 * unit, self.l1 * unit - smooth
-            ]
+            smooth = ((p * slopes) @ Z + l2 * coef) * unit
+            J = p @ values + (l2 / 2 * coef) @ coef + l1 * unit @ (v[1 : n + 1] + v[n + 1 :])
+            slope = np.r_[p @ slopes * reach * self.intercept, smooth + l1 * unit, l1 * unit - smooth]
             return J / J0, slope / J0
 
         theirs = np.divide(found.coef, unit, np.zeros(n), where=varies)
         b = (found.intercept + centre @ found.coef - level) / reach
         starts = np.zeros(2 * n + 1), np.r_[b, np.maximum(theirs, 0), np.maximum(-theirs, 0)]
-        bounds = [(None, None)] + [(0, None)] * n + [(0, 0 if self.positive else None)] * n
+        bounds = [(None, None), *self.parts(unit)]
         limits = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 30}
         models = [
             model(scipy.optimize.minimize(objective, start, jac=True, bounds=bounds, options=limits).x)
@@ -131,10 +164,8 @@ class Case:
         ]
         if has_kink(self.loss):  # a linear programme, with any l2 replaced by its tangent at `found`
             (target, low, high), m = kink(self.loss, self.y), len(p)
-            tangent, A = self.l2 * found.coef * unit, Z * unit / reach
-            prices = np.r_[
-                0, self.l1 * unit + tangent, self.l1 * unit - tangent, reach * p * high, -reach * p * low
-            ]
+            tangent, A = l2 * found.coef * unit, Z * unit / reach
+            prices = np.r_[0, l1 * unit + tangent, l1 * unit - tangent, reach * p * high, -reach * p * low]
             solution = scipy.optimize.linprog(
                 prices / J0,
                 A_eq=np.c_[np.full(m, float(self.intercept)), A, -A, np.eye(m), -np.eye(m)],
@@ -143,16 +174,17 @@ class Case:
             ).x
             if solution is not None:
                 v = np.r_[solution[0], np.maximum(solution[1 : 2 * n + 1], 0)]
-                v[n + 1 :] *= not self.positive
                 models += [model(starts[1] + share * (v - starts[1])) for share in 0.1 ** np.arange(7)]
-        elif not (self.l1 or self.positive):  # Newton's method, by SVD, sees nearly collinear columns
+        elif not (
+            self.l1 or np.isfinite([least, most]).any()
+        ):  # Newton's method, by SVD, sees nearly collinear columns
             b, coef = models[1]
             A = np.c_[np.full(len(p), float(self.intercept)), Z * unit / reach]
-            ridge = np.sqrt(self.l2) * np.c_[np.zeros(n), np.diag(unit / reach)]
+            ridge = np.c_[np.zeros(n), np.diag(np.sqrt(l2) * unit / reach)]
             for _ in range(4):
                 _, slopes, bends = losses(self.loss, b + Z @ coef, self.y)
                 root = np.sqrt(p * np.maximum(bends, 1e-9))
-                wanted = np.r_[-np.divide(p * slopes, root, 0 * p, where=p > 0), -np.sqrt(self.l2) * coef]
+                wanted = np.r_[-np.divide(p * slopes, root, 0 * p, where=p > 0), -np.sqrt(l2) * coef]
                 if not np.isfinite(wanted).all():
                     break
                 step = np.linalg.lstsq(np.r_[A * root[:, None], ridge], wanted, rcond=1e-8)[0]
@@ -167,34 +199,36 @@ class SoftmaxCase(Case):
         h = intercept + self.X.astype(np.longdouble) @ coef.T
         h -= h.max(axis=1, keepdims=True)
         values = np.log(np.exp(h).sum(axis=1)) - h[np.arange(len(h)), self.y.astype(int)]
-        return float(self.shares @ values + self.l2 / 2 * (coef**2).sum() + self.l1 * abs(coef).sum())
+        return float(self.shares @ values + self.price(coef))
 
     def baseline(self):
         shares = np.bincount(self.y.astype(int), self.shares)
-        return -xlogy(shares, shares).sum() if self.intercept else np.log(len(shares))
+        price = len(shares) * self.price(np.clip(0, *self.penalty[2:]))
+        return price + (-xlogy(shares, shares).sum() if self.intercept else np.log(len(shares)))
 
     def candidates(self, found):
         p, (k, n) = self.shares, found.coef.shape
         centre = p @ self.X if self.intercept else np.zeros(n)
         varies = np.ptp(self.X[p > 0], axis=0) > 0 if self.intercept else self.X[p > 0].any(axis=0)
         Z, Y = (self.X - centre) * varies, self.y[:, None] == np.arange(k)
-        unit = np.where(varies, 1 / np.sqrt(p @ Z**2 + self.l2 + ~varies), 0)
+        l1, l2, least, most = self.penalty
+        unit = np.where(varies, 1 / np.sqrt(p @ Z**2 + l2 + ~varies), 0)
 
         def model(v):
             up, down = v[k:].reshape(2, k, n)
-            return v[:k] * self.intercept, (up - down) * unit
+            return v[:k] * self.intercept, ((up - down) * unit).clip(least, most)
 
         def objective(v):
-            (b, coef), price = model(v), self.l1 * np.tile(unit, 2 * k)
+            (b, coef), price = model(v), np.tile(l1 * unit, 2 * k)
             logs = log_softmax(b + Z @ coef.T, axis=1)
             slopes = (np.exp(logs) - Y).T * p
-            smooth = ((slopes @ Z + self.l2 * coef) * unit).ravel()
-            J = -p @ logs[Y] + self.l2 / 2 * (coef**2).sum() + price @ v[k:]
+            smooth = ((slopes @ Z + l2 * coef) * unit).ravel()
+            J = -p @ logs[Y] + (l2 / 2 * coef**2).sum() + price @ v[k:]
             return J, np.r_[slopes.sum(axis=1) * self.intercept, np.r_[smooth, -smooth] + price]
 
         theirs = np.divide(found.coef, unit, np.zeros((k, n)), where=varies).ravel()
         start = np.r_[found.intercept + found.coef @ centre, np.maximum(theirs, 0), np.maximum(-theirs, 0)]
-        bounds = [(None, None)] * k + [(0, None)] * (k * n) + [(0, 0 if self.positive else None)] * (k * n)
+        bounds = [(None, None)] * k + self.parts(unit)[:n] * k + self.parts(unit)[n:] * k
         limits = {"ftol": 0, "gtol": 0, "maxiter": 300, "maxcor": 30}
         models = [
             model(scipy.optimize.minimize(objective, v, jac=True, bounds=bounds, options=limits).x)
@@ -349,6 +383,55 @@ def _partly_separable(rng, case):
     case.X, case.y = np.c_[case.X, dummies[:, rng.integers(2) :]], np.where(dummies[:, 1], 1.0, case.y)
 
 
+def _one_hot(rng, case):
+    """Full sets of dummies, with rare levels and levels of one class."""
+    m = len(case.y)
+    sets = [
+        np.eye(k)[rng.choice(k, m, p=rng.dirichlet(np.full(k, 0.7)))] for k in rng.choice([2, 2, 5, 9], 3)
+    ]
+    case.X = np.column_stack(
+        [case.X[:, : rng.integers(2)] * 0 + rng.normal(size=(m, 1)), *sets[: rng.integers(1, 4)]]
+    )
+    case.loss, case.y = "logistic", (rng.random(m) < 0.3) * (1 - case.X[:, -1])
+    case.l2 *= rng.random() < 0.3
+
+
+def _float32_beside_a_coarse_column(rng, case):
+    m = len(case.y)
+    x, noise = rng.normal(size=(2, m))
+    case.X = np.c_[
+        1.7e9 + 3600 * rng.random(m), x, x + 0.01 * noise, np.eye(4)[rng.integers(4, size=m)]
+    ].astype(np.float32)
+    case.y = (
+        (noise + rng.logistic(size=m) > 0) * 1.0 if case.loss == "logistic" else noise + rng.normal(size=m)
+    )
+    case.intercept, case.slack = True, (m < 10) * 1.0  # so few rows can be fitted by the time's rounding
+
+
+def _a_small_l2_on_separable_classes(rng, case):
+    case.loss, case.y = "logistic", (case.X[:, 0] > np.median(case.X[:, 0])) * 1.0
+    case.l2 = 10 ** rng.uniform(-12, -4)
+
+
+def _no_intercept_on_large_targets(rng, case):
+    case.X, case.intercept = np.c_[case.X, np.eye(3)[rng.integers(3, size=len(case.y))]], False
+    if case.loss != "logistic":
+        case.y = case.y + 1e6 * case.y.std()
+
+
+def _a_penalty_for_each_coefficient(rng, case):
+    n, size = (
+        case.X.shape[1],
+        (1 if case.loss == "logistic" else case.y.std()) / (case.X.std(axis=0) + abs(case.X[0]) + 1e-9),
+    )
+    case.extra = {"penalty_factor": rng.choice([0, 0.3, 1, 5], n), "standardize_penalty": rng.random() < 0.5}
+    case.l2 = case.l2 or (not case.l1) * 0.01
+    if case.positive or (case.l1 and rng.random() < 0.5):
+        low = rng.choice([-np.inf, -0.5, 0, 0.2 * (rng.random() < 0.3)], n)
+        high = np.maximum(low, rng.choice([np.inf, np.inf, 0.3, 0], n))
+        case.positive, case.extra["bounds"] = False, (low * size, high * size)
+
+
 DIRT = {
     spoil.__name__.strip("_").replace("_", " "): spoil
     for spoil in (
@@ -359,6 +442,11 @@ DIRT = {
         _a_nearly_constant_column,
         _float32_dependence,
         _partly_separable,
+        _one_hot,
+        _float32_beside_a_coarse_column,
+        _a_small_l2_on_separable_classes,
+        _no_intercept_on_large_targets,
+        _a_penalty_for_each_coefficient,
     )
 }
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.pointwise import curvatures
-from ..kernels.sums import Targets
+from ..kernels.pointwise import constant_sums, curvatures
+from ..kernels.sums import GRADIENT, Targets
 from ..losses import LEAST_SQUARES, Loss
 
 PIECE = 1 << 20  # numbers
@@ -35,7 +35,7 @@ class Block(ABC):
         return self.targets.offset if len(self.targets.offset) else np.zeros(self.n_rows)
 
     def without_absent_rows(self) -> Self:
-        """Or with them, if that is as quick to work on."""
+        """Drops rows of weight 0 when that saves time."""
         return self
 
     def changed(self, **fields: Any) -> Self:
@@ -57,6 +57,18 @@ class Block(ABC):
         h = np.empty((self.n_rows, *theta.shape[1:]))
         self.predict_into(theta, shift, h)
         return h
+
+    def transposed(self, values: Array, shift: Array) -> Array:
+        """Σ value·(1, x − shift) over the rows, with no weights, for a value or a row of them for each."""
+        # That is the gradient of least squares at 0, for targets of minus the values.
+        rows = self.with_targets(y=-values, weights=np.empty(0), offset=np.empty(0))
+        return rows.block_sums(np.zeros((self.n_features + 1, *values.shape[1:])), shift, LEAST_SQUARES)[
+            GRADIENT:
+        ]
+
+    def constant_sums(self, loss: Loss, constant: float) -> Array:
+        """`block_sums` for a model with no coefficients."""
+        return constant_sums(loss, constant, self.targets)
 
     def h_at(self, theta: Array, shift: Array | None) -> Array:
         """`predictions`, with the offset."""

@@ -18,15 +18,16 @@ from ..losses import Loss
 from ..optimizers import Optimizer
 from .block import Block
 from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
-from .summary import Summary, rounding_of
+from .summary import EXACT_UP_TO, FLOAT64_ROUNDING, Summary, rounding_of
 from .threads import map_reduce
 
 WILD = 1e60
 
 
 class Rows(Block, Blocks):
-    in_memory = True
+    cheap_passes = True
     first_row = 0  # of a block, within the rows it was cut from
+    _whole: "Rows"
 
     def __init__(self, X: Any, targets: Targets, names: Names = None, rounding: Any = None) -> None:
         self.X, self.targets, self.names = X, targets, names
@@ -111,6 +112,18 @@ class Rows(Block, Blocks):
             rounding=np.broadcast_to(self.rounding, self.n_features)[chosen],
         )
 
+    def narrowed(self, chosen: Array, max_narrow: int) -> Self:
+        """`columns`, with moments for up to `max_narrow` of them, and a way back."""
+        return self.columns(chosen).changed(max_narrow=max_narrow, _whole=self)
+
+    def with_all_columns(self) -> "Rows":
+        """For a block of `narrowed` rows: that block of the original."""
+        return self._whole.block(self.first_row - self._whole.first_row, self.n_rows)
+
+    def group_moments(self, group: slice, others: Array, shift: Array) -> tuple[Any, float, Array, Array]:
+        """For `disjoint_columns`: the fields of `solvers.models.grouped.GroupMoments`."""
+        raise NotImplementedError
+
     def _columns(self, chosen: Array) -> Any:
         return self.X.T[chosen].T if self.X.strides[0] < self.X.strides[1] else self.X.take(chosen, axis=1)
 
@@ -143,9 +156,32 @@ class Rows(Block, Blocks):
                 self.refuse_nonfinite()
             elif summary.weight and (summary.offset**2 > 100 * summary.variance).any():
                 summary = self._summary(summary.mean, wide)  # that row was an outlier
+        if (summary.rounding > FLOAT64_ROUNDING).any():
+            summary = replace(summary, rounding=self.own_rounding(summary.low, summary.high))
         return (
             replace(summary, n_counted=int(np.count_nonzero(self.weights))) if len(self.weights) else summary
         )
+
+    def own_rounding(self, low: Array, high: Array) -> Array:
+        """`rounding` for columns with these ranges. Whole numbers that their dtype holds exactly have none.
+
+        Only columns in which it could pass for a real difference are read: large ones, or far from 0.
+        """
+        rounding, low, high = (
+            np.full(self.n_features, self.rounding),
+            low[: self.n_features],
+            high[: self.n_features],
+        )
+        size = np.maximum(high, -low)
+        exact = (rounding > FLOAT64_ROUNDING) & (size * rounding <= EXACT_UP_TO) & (low == np.rint(low))
+        (chosen,) = np.nonzero(exact & (high == np.rint(high)) & ((size > 255) | (size > 16 * (high - low))))
+        if len(chosen):
+            rounding[chosen[self.columns(chosen)._whole_numbers()]] = FLOAT64_ROUNDING
+        return rounding
+
+    def _whole_numbers(self) -> Array:
+        """Which columns have only those."""
+        return (np.rint(self.X) == self.X).all(axis=0)
 
     def refuse_nonfinite(self) -> None:
         if found := self._first_nonfinite():

@@ -31,8 +31,9 @@ class Source(ABC):
     names: Names = None
     target_names: Names = None  # of a table of several targets
     has_offset = False  # whether the caller gave one
-    in_memory = False  # whether one more pass is cheap
-    on_host = True  # whether X is, so that a look at each row's y costs little beside a pass
+    cheap_passes = False  # whether one more is worth the last digits
+    on_host = True
+    selects_columns = True  # whether its rows offer `columns`
     exact_moments = True  # whether columns are centred before they are squared
     max_narrow = 4096  # with more features, no n × n matrix is formed
     why_no_epochs = ""  # for one that is not `Sequential`
@@ -95,6 +96,14 @@ class Blocks(Source):
     def check_finite(self) -> None:
         self.reduce(lambda rows: rows.refuse_nonfinite(), lambda *_: None)
 
+    def disjoint_columns(self) -> slice:
+        """A long run of columns of which no row has two entries."""
+        return slice(0, 0)
+
+    def as_sparse(self) -> Any:
+        """All the rows at once as `SparseRows`, or None if that would take much more memory."""
+        return None
+
     def viewed(self, view: View) -> "Blocks":
         """This source, with `view` applied to its rows."""
         return _Viewed(self, view)
@@ -104,7 +113,11 @@ class _Viewed(Blocks):
     def __init__(self, source: Blocks, view: View) -> None:
         self._source, self._view = source, view
         self.n_features, self.names = source.n_features, source.names
-        self.has_offset, self.on_host = source.has_offset, source.on_host
+        self.has_offset, self.on_host, self.selects_columns = (
+            source.has_offset,
+            source.on_host,
+            source.selects_columns,
+        )
 
     def reduce(
         self,

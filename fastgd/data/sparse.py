@@ -24,6 +24,9 @@ from ..optimizers import Optimizer
 from .rows import Rows, bit_sum
 from .summary import Summary
 
+NEARLY_CONSTANT = 1e-3  # a variance, as a share of the mean square
+MAX_ENTRIES_BESIDE_GROUP = 32  # in a mean row; with more, the moments of the other columns are too dear
+
 
 class SparseMatrix:
     """Checked CSR arrays, with the attributes of a matrix."""
@@ -119,6 +122,57 @@ class SparseRows(Rows):
         predict = passes.predict_into if theta.ndim == 1 else outputs.predict_sparse
         predict(self.X.csr, self._folded(theta, rest), origin, out)
 
+    def as_sparse(self) -> Self:
+        return self
+
+    def _whole_numbers(self) -> Array:
+        values, columns = self.X.data[self.X.entries], self.X.indices[self.X.entries]
+        return np.bincount(columns[np.rint(values) != values], minlength=self.n_features) == 0
+
+    def used_columns(self) -> Array | None:
+        """Those with an entry, if they are so few that the others would take most of a fit's time."""
+        columns = self.X.indices[self.X.entries]
+        return (
+            np.unique(columns)
+            if self.n_features > max(2 * len(columns), Rows.max_narrow) and len(columns)
+            else None
+        )
+
+    def disjoint_columns(self) -> slice:
+        starts, columns = self.X.indptr - self.X.indptr[0], self.X.indices[self.X.entries]
+        if len(columns) > MAX_ENTRIES_BESIDE_GROUP * self.n_rows:
+            return slice(0, 0)
+        follows = np.ones(len(columns) + 1, bool)  # another entry of its row, which is in a lower column
+        follows[starts] = False
+        earliest = np.zeros(self.n_features, columns.dtype)  # where a run that holds each column can start
+        np.maximum.at(earliest, columns[follows[:-1]], columns[follows[1:]] + 1)
+        earliest = np.maximum.accumulate(earliest)
+        last = int((np.arange(self.n_features) - earliest).argmax())
+        return slice(int(earliest[last]), last + 1)
+
+    def group_moments(self, group: slice, others: Array, shift: Array) -> tuple[Any, float, Array, Array]:
+        members, weights = self.matrix()[:, group].astype(np.float64), self.weighted(np.ones(self.n_rows))
+        weighted, rest = members.multiply(weights[:, None]).T.tocsr(), self.narrowed(others, len(others))
+        totals, (origin, left) = weighted.sum(axis=1), rest.split(shift[others])
+        cross = np.column_stack([totals, (weighted @ rest.matrix(origin)).toarray() - np.outer(totals, left)])
+        summary = rest.block_summary(len(others)) if len(others) else None
+        return summary, float(weights.sum()), members.power(2).T @ weights, cross
+
+    def _filled(self, columns: Array) -> Self:
+        """With the zeros of these columns stored, so that they can be centred as they are read."""
+        import scipy.sparse
+
+        (chosen,), entries = np.nonzero(columns), self.matrix().tocoo()
+        rows = np.append(entries.row, np.repeat(np.arange(self.n_rows), len(chosen)))
+        places = rows, np.append(entries.col, np.tile(chosen, self.n_rows))
+        data = np.append(entries.data, np.zeros(len(chosen) * self.n_rows, entries.dtype))
+        X, kind = scipy.sparse.coo_array((data, places), self.X.shape).tocsr(), self.X.indices.dtype
+        full = columns if self.full is None else columns | self.full
+        return self.changed(
+            X=SparseMatrix(CSR(X.data, X.indices.astype(kind), X.indptr.astype(kind), self.n_features)),
+            full=full,
+        )
+
     def _row(self, i: int) -> Array:
         row, entries = np.zeros(self.n_features), slice(self.X.indptr[i], self.X.indptr[i + 1])
         row[self.X.indices[entries]] = self.X.data[entries]
@@ -140,6 +194,13 @@ class SparseRows(Rows):
         low[n:], high[n:] = counted.min(axis=0, initial=np.inf), counted.max(axis=0, initial=-np.inf)
         squares = spreads[:, 1]
         if not wide:
+            # Weights can leave a column with zeros all but constant. Its raw squares would then cancel.
+            mean = spreads[:n, 0] / np.float64(weights.sum())
+            flat = has_zero[:n] & (mean * spreads[:n, 0] > (1 - NEARLY_CONSTANT) * squares[:n])
+            if flat.any():
+                return self._filled(flat)._summary(
+                    np.append(np.where(flat, mean, origin[:n]), origin[n:]), wide
+                )
             Z, squares = self.matrix(origin), np.diag(squares)
             squares[:n, :n] = (Z.T @ Z.multiply(weights[:, None])).toarray()
             squares[:n, n:] = Z.T @ (weights * y).T

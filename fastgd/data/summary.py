@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..compiler import Array
 
 FLOAT64_ROUNDING = 1e-15
+EXACT_UP_TO = 2.4999  # a value times its `rounding_of`, up to which its dtype holds every whole number
 
 
 def rounding_of(dtype: Any) -> float:
@@ -115,6 +116,16 @@ class Summary:
         vectors = {name: getattr(self, name)[order] for name in ("origin", "offset", "low", "high")}
         scatter = self.scatter[order] if self.wide else self.scatter[order].take(order, axis=1)
         return replace(self, scatter=scatter, rounding=self.rounding[features], **vectors)
+
+    def widened(self, used: Array, n: int) -> "Summary":
+        """The diagonal, for n features of which it has the `used` ones. The others are 0."""
+        places, fields = np.append(used, n + np.arange(self.n_targets)), {}
+        for name in ("origin", "offset", "low", "high", "scatter"):
+            fields[name] = np.zeros(n + self.n_targets)
+            fields[name][places] = self._diagonal if name == "scatter" else getattr(self, name)
+        rounding = np.full(n, self.rounding.min(initial=1.0))
+        rounding[used] = self.rounding
+        return replace(self, rounding=rounding, **cast(Any, fields))
 
     def target(self, c: int) -> "Summary":
         return self if self.n_targets == 1 else self.only(np.arange(self.n_features), [c])

@@ -17,20 +17,23 @@ from ..data.source import View
 from ..data.summary import Summary
 from ..kernels.pointwise import curvatures, values_and_slopes
 from ..losses import Loss
-from ..penalty import Penalty
-from ..solvers.auto import auto
-from ..solvers.hessian import Hessian
-from ..solvers.problem import MAX_ITERATIONS, Problem, until_ended
+from ..solvers.driver import auto
+from ..solvers.models.hessian import DenseHessian
+from ..solvers.problem import Problem
+from ..solvers.progress import until_ended
+from .penalties import PenaltyOptions
 from .prepare import Prepared
 
 EXACT = 1e-10  # a `tol` at which saturated rows stand out from the others
 CURVED_ROWS = 5  # for each coefficient. A fit pulls one into a narrow bend, which inflates H by a quarter.
 
 
-def check_request(kind: Any, loss: Loss, penalty: Penalty) -> None:
+def check_request(kind: Any, loss: Loss, penalty: PenaltyOptions) -> None:
     choose("covariance", kind, dict.fromkeys(("classic", "robust")), " or None")
-    if any(penalty):
-        raise ValueError("covariance is for fits with no l1, l2 or positive; leave those out, or bootstrap")
+    if penalty.l1 or penalty.l2 or penalty.bounds is not None:
+        raise ValueError(
+            "covariance is for fits with no l1, l2 or positive, and no bounds; leave those out, or bootstrap"
+        )
     if loss.couples_outputs:
         raise ValueError(
             "covariance is for one output, and softmax has one for each class; bootstrap instead"
@@ -63,13 +66,13 @@ def _about(moments: Summary, centre: Array, intercept: bool) -> Array:
 
 
 def _minimum(problem: Problem, x: Array) -> Array:
-    *_, last = until_ended(auto(problem, x, EXACT), MAX_ITERATIONS)
+    *_, last = until_ended(auto(problem, x, EXACT))
     return problem.from_raw(last.theta)
 
 
 def _too_narrow(problem: Problem, x: Array, unknowns: int) -> bool:
     """Whether so few rows have curvature that the fit itself has put many of them there."""
-    loss, shift, least = problem.loss, problem.padded_shift, 1e-6 * problem.curvature
+    loss, shift, least = problem.loss, problem.survey.padded_shift, 1e-6 * problem.curvature
 
     def count(rows: Rows) -> Any:
         return np.count_nonzero(rows.counted & (curvatures(loss, rows.h_at(x, shift), rows.y) > least))
@@ -79,8 +82,8 @@ def _too_narrow(problem: Problem, x: Array, unknowns: int) -> bool:
 
 def _settled(problem: Problem, x: Array) -> Callable[[Rows], tuple[Array, Array, Array, Array]]:
     """For rows at the minimum x: which have next to no cost left to lose, h, the slope and the curvature."""
-    loss, shift = problem.loss, problem.padded_shift
-    least = 10 * EXACT * problem.cost_size * problem.summary.weight
+    loss, shift = problem.loss, problem.survey.padded_shift
+    least = 10 * EXACT * problem.baseline.size * problem.summary.weight
 
     def at(rows: Rows) -> tuple[Array, Array, Array, Array]:
         h = rows.h_at(x, shift)
@@ -95,23 +98,23 @@ def _unsaturated(problem: Problem, x: Array) -> View:
     loss, settled = problem.loss, _settled(problem, x)
 
     def view(rows: Rows) -> Rows:
-        spent, h, slope, curvature = settled(rows)
-        if not spent.any():
+        saturated, h, slope, curvature = settled(rows)
+        if not saturated.any():
             return rows
         in_tail = curvatures(loss, h - slope / curvature, rows.y) < curvature / 2
-        return rows.reweighted(~(spent & in_tail) * 1.0)
+        return rows.reweighted(~(saturated & in_tail) * 1.0)
 
     return view
 
 
-def _not_interpolated(problem: Problem, x: Array, hessian: Hessian, earlier: View) -> View | None:
+def _not_interpolated(problem: Problem, x: Array, hessian: DenseHessian, earlier: View) -> View | None:
     """Also leaves out the rows of leverage 1, whose residuals say nothing of their noise. None if none is."""
     (inverse, centre, _), settled = hessian.inverse(), _settled(problem, x)
     anywhere, intercept, weight = problem.loss.has_flat_regions, problem.intercept, problem.summary.weight
 
     def interpolated(rows: Rows) -> Array:
-        spent, _, _, curvature = settled(rows)
-        (suspects,) = np.nonzero((spent | anywhere) & (curvature > 0) & earlier(rows).counted)
+        saturated, _, _, curvature = settled(rows)
+        (suspects,) = np.nonzero((saturated | anywhere) & (curvature > 0) & earlier(rows).counted)
         leverage = np.zeros(rows.n_rows)
         for some in np.array_split(suspects, 1 + len(suspects) * len(centre) // PIECE):
             a = np.column_stack([np.full(len(some), intercept), rows.dense_rows(some) - centre])
@@ -131,8 +134,13 @@ def covariance(
     `theta` has an intercept in any case, and `cost` is the mean loss there. `exact` says that it is
     within `EXACT` of the minimum. Columns that are simply dependent get NaN too, but are not listed.
     """
-    loss, x, shift, summary = problem.loss, problem.from_raw(theta), problem.padded_shift, problem.summary
-    plain = Hessian(problem, summary)
+    loss, x, shift, summary = (
+        problem.loss,
+        problem.from_raw(theta),
+        problem.survey.padded_shift,
+        problem.summary,
+    )
+    plain = DenseHessian.of(problem.survey, problem.penalty)
     determined, unknowns = plain.inverse()[2], plain.rank + problem.intercept
     freedom, result = summary.n_counted - unknowns, np.full((problem.n + 1,) * 2, np.nan)
     determined[0] &= problem.intercept
@@ -150,10 +158,9 @@ def covariance(
 
         return weighted
 
-    def hessian_of(informative: View) -> Hessian | None:
+    def hessian_of(informative: View) -> DenseHessian | None:
         curved = view(lambda rows, slope, curvature: curvature, informative)
-        moments = problem.rows.summarise(problem.n, curved)
-        return Hessian(problem, moments, curved) if moments.weight else None
+        return DenseHessian.of(problem.survey, problem.penalty, curved)
 
     best = x if exact or (kind == "classic" and not loss.can_saturate) else _minimum(problem, x)
     informative = _unsaturated(problem, best) if loss.can_saturate else lambda rows: rows

@@ -5,7 +5,8 @@ from typing import Any, Never
 from ..arguments.targets import checked_loss
 from ..errors import ConvergenceWarning, warn
 from .covariance import check_request
-from .options import SGD, Batch, Callback, checked_penalty, checked_settings
+from .options import SGD, Batch, Callback, checked_settings
+from .penalties import checked_penalty
 from .prepare import prepare
 from .results import Fit
 from .solve import solve
@@ -21,6 +22,7 @@ CURES = {
     **dict.fromkeys(("random_state", "seed"), "pass solver=fastgd.SGD(rng=...)"),
     **{name: f"pass solver=fastgd.Batch({name}=...)" for name in ("reduction", "atol")},
     **dict.fromkeys(("alpha", "C", "penalty"), "the penalties are l1= and l2="),
+    "standardize": "use standardize_penalty=",
     "delta": "pass loss=fastgd.Huber(delta)",
     "epochs": "use max_iter=",
     "fit_intercept": "use intercept=",
@@ -37,6 +39,9 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     positive: bool = False,
+    penalty_factor: Any = None,
+    standardize_penalty: bool = False,
+    bounds: Any = None,
     sample_weight: Any = None,
     intercept: bool = True,
     scaling: str | None = "standard",
@@ -64,6 +69,12 @@ def fit(
         Add l1·‖coef‖₁ and l2/2·‖coef‖² to J.
     positive : bool
         Keeps `coef` at or above 0.
+    penalty_factor : array of shape (n,) or dict by column name, optional
+        Multiplies each coefficient's penalty. 0 leaves it free, and names that are left out get 1.
+    standardize_penalty : bool
+        Penalises each coefficient times its column's standard deviation, so that units do not matter.
+    bounds : (low, high) or dict of such pairs by column name, optional
+        Each end is a number or n values.
     sample_weight : array of shape (m,) or str, optional
     intercept : bool
     scaling : {"standard", "range", "mean_max", "mean_range"} or None
@@ -74,7 +85,8 @@ def fit(
     max_iter : int, optional
         The default is 1,000, or 10,000 for `Batch`.
     tol : float, optional
-        `converged` promises J − J* ≤ tol × J₀, where J₀ is the best constant's cost. The default is
+        `converged` promises J − J* ≤ tol × J₀, where J₀ is the best constant's cost; for quantile loss, J
+        itself if that is less. The default is
         1e-10 for "auto" (1e-6 with a kink), 1e-6 for `Batch` and 1e-3 for `SGD`.
         With 0, all `max_iter` iterations run.
     callback : callable, optional
@@ -107,16 +119,14 @@ def fit(
         cure = CURES.get(name, "see help(fastgd.fit)")
         raise TypeError(f"fit() got an unexpected keyword argument {name!r}; {cure}")
     formula = checked_loss(loss)
+    penalty = checked_penalty(l1, l2, positive, penalty_factor, standardize_penalty, bounds)
     settings = checked_settings(
-        formula, solver, intercept, scaling, max_iter, tol, callback=callback, progress=progress
+        formula, solver, intercept, scaling, max_iter, tol, penalty, callback=callback, progress=progress
     )
-    penalty = checked_penalty(l1, l2, positive, settings)
     if covariance is not None:
         check_request(covariance, formula, penalty)
         settings = settings._replace(covariance=covariance)
-    model, warning = solve(
-        prepare(X, (y, sample_weight, offset), formula, settings), penalty, settings, theta0
-    )
+    model, warning = solve(prepare(X, (y, sample_weight, offset), formula, settings), settings, theta0)
     if warning:
         warn(warning, ConvergenceWarning)
     return model

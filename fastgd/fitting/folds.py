@@ -1,6 +1,5 @@
 """Cross-validation: which rows each fold trains and tests on, and the cost of those that it holds out."""
 
-import collections
 import functools
 import itertools
 import numbers
@@ -20,8 +19,10 @@ from ..data.rows import Rows
 from ..data.source import Source
 from ..data.summary import Summary
 from ..kernels.pointwise import values_and_slopes
+from ..kernels.sums import COST, WEIGHT
 from ..kernels.tasks import min_task_rows
 from ..solvers.problem import Problem
+from ..solvers.survey import Survey
 
 MAX_FOLD_MOMENTS = 1 << 24  # numbers, unless X has more
 
@@ -39,17 +40,30 @@ def _summary(rows: Rows, max_narrow: int) -> Summary:
     )
 
 
+def _has_no_minimum(whole: Problem, summary: Summary, shares: Array | None) -> bool:
+    """Whether the intercept would run off, as it does for a missing class or with no events."""
+    if shares is not None:
+        return not shares.all()
+    loss, low, high = whole.loss, summary.low[-1], summary.high[-1]
+    one_sided = (loss.has_log_link or loss.gives_probability) and (
+        high == 0 or (low == 1 and loss.gives_probability)
+    )
+    return bool(whole.intercept and one_sided)
+
+
 class Folds:
     """`summarise` takes the place of a fit's first pass, and keeps each fold's moments if they add up."""
 
     def __init__(self, folds: Any, rng: Any) -> None:
-        self._given, self._rng = list(folds) if isinstance(folds, Iterator) else folds, rng
+        self._given: Any = list(folds) if isinstance(folds, Iterator) else folds
+        self._rng = rng
+        self.weights: list[float] = []  # that each fold holds out
         self._tested: list[Summary] = []
         self._labels: Array | None = None  # of each row, if it is held out once and otherwise trained on
 
     def _check(self, m: int) -> None:
         folds = self._given
-        if self._rng is not None and not np.isscalar(folds):
+        if self._rng is not None and not isinstance(folds, numbers.Number):
             raise ValueError("rng draws a number of random folds; leave it out when the folds are given")
         if isinstance(folds, numbers.Number):
             if not 2 <= (count := whole("folds", folds)) <= m:
@@ -89,12 +103,14 @@ class Folds:
                 "folds needs rows in memory, and not chunks, Dask or a GPU; validate on other data"
             )
         self._rows, self._max_narrow, n = source, max_narrow, source.n_features
+        if hasattr(self._given, "get_n_splits"):  # one of scikit-learn's splitters
+            self._given = list(self._given.split(np.empty((source.n_rows, 0)), source.y))
         self._check(source.n_rows)
+        self.weights = [float(self._split(number)[1].weights.sum()) for number in range(self.count)]
         tests = (self._split(number)[1] for number in range(self.count))
         if self._labels is None or self.count * n * (n if n <= max_narrow else 8) > max(
             MAX_FOLD_MOMENTS, source.work
         ):
-            collections.deque(tests, maxlen=0)  # for their errors
             return source.summarise(max_narrow)
         try:
             self._tested = [_summary(rows, max_narrow) for rows in tests]
@@ -103,8 +119,8 @@ class Folds:
                 source.check_finite()
         return replace(functools.reduce(operator.add, self._tested), n_rows=source.n_rows)
 
-    def problems(self, whole: Problem) -> Iterator[Problem]:
-        """Each fold's, on its training rows."""
+    def problems(self, whole: Problem) -> Iterator[Problem | None]:
+        """Each fold's, on its training rows. None if those have no finite minimum."""
         after = list(itertools.accumulate(self._tested[:0:-1]))[::-1]
         before: list[Summary] = []
         for number in range(self.count):
@@ -116,7 +132,14 @@ class Folds:
                 before = [functools.reduce(operator.add, [*before, self._tested[number]])]
             else:
                 summary = _summary(rows, self._max_narrow)
-            yield replace(whole, source=rows, summary=summary)
+            shares = whole.survey.shares
+            if shares is not None:
+                shares = np.bincount(rows.y.astype(np.int64), rows.weights, len(shares)) / summary.weight
+            if _has_no_minimum(whole, summary, shares):
+                yield None
+            else:
+                survey = Survey.of(rows, summary, whole.intercept, whole.loss.can_saturate, shares)
+                yield Problem.of(survey, whole.loss, whole.penalty)
 
     def held_out_costs(self, number: int, whole: Problem, theta: Array) -> Array:
         """For each row of `theta`, which has an intercept."""
@@ -125,6 +148,10 @@ class Folds:
             variance = ((residual @ moments.covariance) * residual).sum(axis=1)
             return 0.5 * (np.maximum(variance, 0) + (theta[:, 0] + residual @ moments.mean) ** 2)
         rows, models = self._split(number)[1], theta.T.copy()
+        if theta.ndim == 3:
+            rows = rows.without_absent_rows()
+            sums = np.array([rows.sums(model, None, whole.loss, False)[:, 0] for model in theta])
+            return sums[:, COST] / sums[:, WEIGHT]
 
         def totals(block: Rows) -> Array:
             total = np.zeros(len(theta))

@@ -14,11 +14,12 @@ from ..arguments.sparse import is_sparse
 from ..arguments.targets import LARGEST
 from ..compiler import Array
 from ..data.chunks import naming
+from ..data.summary import EXACT_UP_TO, FLOAT64_ROUNDING
 from ..data.threads import map_reduce
 from ..kernels.tasks import SERIAL_WORK
 from ..kernels.triangular.many import Problems, solve_many
 from ..kernels.triangular.triangle import Model
-from ..solvers.whitening import FLOOR
+from ..solvers.models.whitening import FLOOR
 from .chunks import Chunks
 from .fit import fit
 from .fits import Fits
@@ -48,8 +49,15 @@ def refuse_all_but_dense(name: str, X: Any) -> None:
         )
 
 
-def checked_model(intercept: Any, l2: Any, rounding: Any, n: int) -> Model:
-    return Model(flag("intercept", intercept), non_negative("l2", l2), FLOOR, np.full(n, rounding))
+def checked_model(intercept: Any, l2: Any, rounding: Any, X: Array) -> Model:
+    """Whole numbers that their dtype holds exactly have no rounding. It is too small to matter in 0 and 1."""
+    rounding, first = np.full(X.shape[-1], rounding), X[(0,) * (X.ndim - 1)]
+    for j in np.flatnonzero(
+        (rounding > FLOAT64_ROUNDING) & ~(np.abs(first) <= 1) & ~(first > np.floor(first))
+    ):
+        if not ((X[..., j] > np.floor(X[..., j])) | (np.abs(X[..., j]) > EXACT_UP_TO / rounding[j])).any():
+            rounding[j] = FLOAT64_ROUNDING
+    return Model(flag("intercept", intercept), non_negative("l2", l2), FLOOR, rounding)
 
 
 def _label(labels: Array, p: int, groups: Any) -> str:
@@ -95,7 +103,7 @@ def fit_many(
         stack, names, rounding = named_floats("X", X)
         if stack.ndim != 3 or not len(stack):
             raise ValueError(
-                f"X must have shape (k, m, n) with k at least 1, or come with groups=; got shape {stack.shape}"
+                f"X must have shape (k, m, n) with k at least 1, or come with groups=; got {stack.shape}"
             )
         k, m, n = stack.shape
         check_shape(m, n)
@@ -120,11 +128,11 @@ def fit_many(
         k, starts, stops = len(labels), edges[:-1], edges[1:]
         stack, targets, weights = (np.broadcast_to(a, (k, *a.shape)) for a in (rows.X, rows.y, rows.weights))
 
-    model = checked_model(intercept, l2, rounding, n)
+    model = checked_model(intercept, l2, rounding, stack if groups is None else rows.X)
     theta, costs, finite = np.empty((k, n + model.intercept)), np.empty(k), np.empty(k, bool)
     # The kernel's time is cubic in n, and Ctrl-C must wait for it. `fit` has neither fault.
     large = (stops - starts + n) * float(n * n) > np.where(stops - starts < n, MAX_WIDE_WORK, MAX_WORK)
-    for p in np.flatnonzero(large):
+    for p in np.flatnonzero(large).tolist():
         chosen = slice(None) if groups is None else order[starts[p] : stops[p]]
         with naming(_label(labels, p, groups)):
             theta[p], costs[p] = _by_fit(stack[p, chosen], targets[p, chosen], weights[p], chosen, model)

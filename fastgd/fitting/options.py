@@ -1,6 +1,5 @@
 """The solvers that `fit` can be asked for, and the checks on its other options."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,9 +12,9 @@ from ..arguments.random import seeded
 from ..compiler import Array
 from ..data.summary import Summary
 from ..losses import Loss
-from ..penalty import Penalty
-from ..solvers.descent import Descent
-from ..solvers.sgd import Epochs
+from ..solvers.descent.scaled import Descent
+from ..solvers.descent.sgd import Epochs
+from .penalties import PenaltyOptions
 from .scaler import METHODS, shift_and_scale
 
 Callback = Callable[[int, Array, float], Any]
@@ -47,12 +46,13 @@ class _Solver:
     def _lr_at(self, epoch: int) -> float:
         return non_negative("lr", self.lr(epoch) if callable(self.lr) else self.lr)
 
-    def _shift_and_scale(self, summary: Summary, scaling: str | None, l2: float) -> tuple[Array, Array]:
+    def _shift_and_scale(self, summary: Summary, scaling: str | None, l2: Any) -> tuple[Array, Array]:
         """An optimizer has l2 / scale² in its gradient. Where lr could not bear that, it is scaled to 1."""
         shift, scale = shift_and_scale(summary, scaling)
-        if self.optimizer is None or scaling is None or not l2:
+        if self.optimizer is None or scaling is None or not np.any(l2):
             return shift, scale
-        return shift, np.where(min(self._lr_at(0), 1) * l2 > scale**2, math.sqrt(l2), scale)
+        l2 = np.ravel(l2)
+        return shift, np.where(min(self._lr_at(0), 1) * l2 > scale**2, np.sqrt(l2), scale)
 
 
 @dataclass(frozen=True)
@@ -155,6 +155,7 @@ class Settings(NamedTuple):
     tol: float
     callback: Callback | None
     progress: bool | None
+    penalty: PenaltyOptions
     covariance: str | None = None
 
 
@@ -165,6 +166,7 @@ def checked_settings(
     scaling: Any,
     max_iter: Any,
     tol: Any,
+    penalty: PenaltyOptions,
     *,
     callback: Any = None,
     progress: Any = False,
@@ -184,13 +186,8 @@ def checked_settings(
         raise TypeError(f"callback must be a function of (iteration, theta, cost); got {describe(callback)}")
     tol = usual_tol if tol is None else non_negative("tol", tol)
     progress = None if progress is None else flag("progress", progress)
-    return Settings(solver, flag("intercept", intercept), scaling, max_iter, tol, callback, progress)
-
-
-def checked_penalty(l1: Any, l2: Any, positive: Any, settings: Settings) -> Penalty:
-    penalty = Penalty(non_negative("l1", l1), non_negative("l2", l2), flag("positive", positive))
-    if isinstance(settings.solver, SGD) and penalty.positive:
-        raise ValueError('SGD does not take positive; use solver="auto" or "batch"')
-    if getattr(settings.solver, "optimizer", None) is not None and not penalty.smooth:
-        raise ValueError("l1 and positive are for plain steps; leave out the optimizer")
-    return penalty
+    if isinstance(solver, SGD) and penalty.bounds is not None:
+        raise ValueError('SGD does not take positive or bounds; use solver="auto" or "batch"')
+    if getattr(solver, "optimizer", None) is not None and (penalty.l1 or penalty.bounds is not None):
+        raise ValueError("l1 and positive are for plain steps, and so are bounds; leave out the optimizer")
+    return Settings(solver, flag("intercept", intercept), scaling, max_iter, tol, callback, progress, penalty)

@@ -10,19 +10,18 @@ import numpy as np
 from ..arguments.optimizers import checked_state
 from ..compiler import Array
 from ..data.rows import Rows
+from ..data.source import Names
 from ..data.summary import Summary
 from ..losses import Loss
-from ..penalty import Penalty
-from ..solvers.descent import Descent
-from ..solvers.online import Online, online_pass
-from ..solvers.outliers import pulled_in
+from ..solvers.descent.online import Online, online_pass
+from ..solvers.descent.proximal import first_moments
+from ..solvers.descent.scaled import Descent
 from ..solvers.problem import Problem
-from ..solvers.proximal import first_moments
+from ..solvers.relax.outliers import pulled_in
 from .options import SGD, Settings
 from .prepare import Prepared
 from .scaler import check_range
 from .slopes import check_slope
-from .solve import as_problem
 from .stored import State, migrated_summary, stored_summary
 
 LEAP = 10  # times the earlier mean of y
@@ -89,18 +88,18 @@ def _first_model(problem: Problem, solver: SGD) -> Array:
         return zeros
     if loss.can_saturate and not loss.curvature_at_mean(problem.summary.mean[-1]):
         # But 0 can be far from the y of a custom loss, and the way from there would stay in the average.
-        is_far = not loss.vectorised and problem.measure(zeros, False).cost > 1000 * problem.cost_size
+        is_far = not loss.vectorised and problem.measure(zeros, False).cost > 1000 * problem.baseline.size
         if not (is_far and problem.summary.varies[-1]):
             return zeros
     near = next(pulled_in(problem), None)
-    return problem.to_raw((near.problem if near else problem).constant)
+    return problem.to_raw((near.problem if near else problem).baseline.x)
 
 
 def sgd_pass(
     before: tuple[Array | None, Summary | None, State],
     rows: Rows,
     loss: Loss,
-    penalty: Penalty,
+    names: Names,
     settings: Settings,
     classes: int,
 ) -> tuple[tuple[Array, Summary, State], str | None]:
@@ -111,7 +110,8 @@ def sgd_pass(
     if earlier is None:
         check_slope(loss, earlier := summary)
     shares = np.full(classes, 1 / classes) if loss.couples_outputs else None  # a chunk may lack some
-    problem = as_problem(Prepared(rows, summary, loss, None, shares), penalty, settings.intercept)
+    prepared = Prepared(rows, summary, loss, names, shares)
+    problem = prepared.problem(penalty := prepared.penalty(settings), settings.intercept)
 
     counts = solver.lr is None and loss.has_log_link
     if counts and not summary.mean[-1]:

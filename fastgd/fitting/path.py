@@ -6,20 +6,20 @@ from typing import Any, cast
 import numpy as np
 
 from ..arguments.arrays import floats
-from ..arguments.labels import check_indexes
-from ..arguments.numbers import flag, number, whole
+from ..arguments.labels import by_name, check_indexes
+from ..arguments.numbers import number, whole
 from ..arguments.targets import LARGEST, checked_loss, refuse_outside
 from ..compiler import Array
 from ..errors import ConvergenceWarning, warn
-from ..penalty import Penalty
 from ..solvers.path import along, least_l1_for_zeros
 from ..solvers.problem import Problem
+from ..solvers.progress import Iterate
 from .folds import Folds
 from .options import checked_settings
 from .path_result import Path
+from .penalties import checked_penalty
 from .prepare import prepare
 from .progress import ProgressBar
-from .solve import as_problem
 
 MAX_PENALTIES = 10_000
 
@@ -44,15 +44,55 @@ def _falling(n_penalties: Any, min_ratio: Any) -> Array:
 
 
 def _fits(
-    problem: Problem, penalties: list[Penalty], tol: float, bar: ProgressBar, done: int
-) -> tuple[Array, list[Array], list[str]]:
-    """Each penalty's `theta` with an intercept, its costs and its status."""
-    count = len(penalties)
-    theta, histories, statuses = np.empty((count, problem.n + 1)), [np.empty(0)] * count, [""] * count
-    for step, (place, last, costs) in enumerate(along(problem, penalties, tol), done * count + 1):
-        theta[place], histories[place], statuses[place] = last.theta, costs, last.status or "max_iter"
+    unit: Problem, grid: Array, tol: float, bar: ProgressBar, done: int, start: Array | None = None
+) -> tuple[Array, list[Iterate], list[Array]]:
+    """For each column (l1, l2) of the grid: `theta` with an intercept, the last iterate, and the costs."""
+    count = grid.shape[1]
+    theta, ends, histories = (
+        np.empty((count, *unit.shape)),
+        cast(list[Iterate], [None] * count),
+        [np.empty(0)] * count,
+    )
+    for step, (place, last, costs) in enumerate(along(unit, grid[0], grid[1], tol, start), done * count + 1):
+        theta[place], histories[place] = last.theta, costs
+        ends[place] = Iterate(theta[place], last.cost, last.status or "max_iter", last.bound)
         bar.show(step, last.cost)
-    return theta, histories, statuses
+    return theta, ends, histories
+
+
+def _failed(ends: list[Iterate]) -> Array:
+    return np.array([end.status != "converged" for end in ends])
+
+
+def _listed(values: Any) -> str:
+    return ", ".join(f"{value:.4g}" for value in values[:10]) + ", ..." * (len(values) > 10)
+
+
+def _validate(splits: Folds, unit: Problem, grid: Array, tol: float, bar: ProgressBar) -> tuple[Array, Array]:
+    """Each fold's held-out costs, and the penalties at which some fold has no proof."""
+    costs, failed = np.full((splits.count, grid.shape[1]), np.nan), np.zeros(grid.shape[1], bool)
+    lacking = []
+    for fold, part in enumerate(splits.problems(unit)):
+        if part is None:
+            lacking.append(fold)
+            continue
+        models, ends, _ = _fits(part, grid, tol, bar, 1 + fold)
+        costs[fold], failed = splits.held_out_costs(fold, unit, models), failed | _failed(ends)
+    cause = "lack a class or have no events, so they have no finite minimum. Stratify the folds"
+    if len(lacking) == splits.count:
+        raise ValueError(f"the training rows of every fold {cause}")
+    if lacking:
+        warn(f"fold {_listed(lacking)} is left out of best: the training rows {cause}", UserWarning)
+    return costs, failed
+
+
+def _checked_ratio(l1_ratio: Any, l2: Any) -> float:
+    """l2 for each unit of l1."""
+    if not 0 < (ratio := number("l1_ratio", l1_ratio)) <= 1:
+        raise ValueError(f"l1_ratio must be above 0 and at most 1; got {l1_ratio}. For a ridge path, give l2")
+    if l2 is not None:
+        raise ValueError("l1_ratio sets l2 at each penalty, so give only one of them")
+    return (1 - ratio) / ratio
 
 
 def fit_path(
@@ -60,33 +100,42 @@ def fit_path(
     y: Any = None,
     *,
     l1: Any = None,
-    l2: Any = 0.0,
+    l2: Any = None,
+    l1_ratio: float | None = None,
     n_penalties: int = 100,
     min_ratio: float = 1e-3,
     folds: Any = None,
     rng: np.random.Generator | int | None = None,
     loss: Any = "squared",
     positive: bool = False,
+    penalty_factor: Any = None,
+    standardize_penalty: bool | None = None,
+    bounds: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     intercept: bool = True,
     tol: float = 1e-8,
     progress: bool | None = None,
 ) -> Path:
-    """One `fit` for each penalty, with the same promise, for one output and a smooth loss.
+    """One `fit` for each penalty, with the same promise, for softmax or a smooth loss of one output.
 
     Parameters
     ----------
-    X, y, loss, positive, sample_weight, offset, intercept, tol, progress
+    X, y, loss, positive, penalty_factor, bounds, sample_weight, offset, intercept, tol, progress
         As in `fit`.
     l1, l2 : float or sequence
         One of them may be a sequence, which is kept in its order. With `l1=None` it falls geometrically
-        from the least value that zeroes every coefficient, unless `l2` is a sequence: then it is 0.
+        from the least value that zeroes every penalised coefficient, unless `l2` is a sequence: then it is 0.
+    l1_ratio : float, optional
+        Makes an elastic net, with l2 = l1·(1 − l1_ratio) / l1_ratio at each penalty.
+    standardize_penalty : bool, optional
+        As in `fit`. None means True, unless `l1` or `l2` is given.
     n_penalties : int
     min_ratio : float
         For `l1=None`, how many values, and the last as a share of the first.
-    folds : int, array of shape (m,), or list of (train, test), optional
-        For cross-validation: a number of random folds, a fold's label for each row, or row numbers.
+    folds : int, array of shape (m,), str, list of (train, test) or scikit-learn splitter, optional
+        For cross-validation: a number of random folds, a fold's label for each row, the name of a column
+        of such labels, or row numbers.
         The rows must be in memory.
     rng : numpy.random.Generator or int, optional
         Draws the random folds.
@@ -104,53 +153,60 @@ def fit_path(
     --------
     >>> path = fastgd.fit_path([[1, 1], [2, 1], [3, 0], [4, 0]], [8, 7, 3, 3], n_penalties=3, min_ratio=0.01)
     >>> path.l1.round(5), (path.coef != 0).sum(axis=1)
-    (array([2.375  , 0.2375 , 0.02375]), array([0, 2, 2]))
+    (array([2.25  , 0.225 , 0.0225]), array([0, 2, 2]))
     """
     formula = checked_loss(loss)
-    if formula.has_kink or formula.couples_outputs:
-        raise ValueError(
-            f"fit_path needs a smooth loss of one output; for {formula.loss_name}, loop over fit"
-        )
-    settings = checked_settings(formula, "auto", intercept, None, None, tol, progress=progress)
-    shares, ridges, positive = _falling(n_penalties, min_ratio), _grid("l2", l2), flag("positive", positive)
-    lassos = _grid("l1", 0.0 if l1 is None else l1)
+    if formula.has_kink:
+        raise ValueError(f"fit_path needs a smooth loss; for {formula.loss_name}, loop over fit")
+    standardize = l1 is None and l2 is None if standardize_penalty is None else standardize_penalty
+    options = checked_penalty(1.0, 1.0, positive, penalty_factor, standardize, bounds)
+    settings = checked_settings(formula, "auto", intercept, None, None, tol, options, progress=progress)
+    shares, ridge_share = (
+        _falling(n_penalties, min_ratio),
+        0.0 if l1_ratio is None else _checked_ratio(l1_ratio, l2),
+    )
+    lassos, ridges = _grid("l1", 0.0 if l1 is None else l1), _grid("l2", 0.0 if l2 is None else l2)
     if lassos.ndim and ridges.ndim:
         raise ValueError("only one of l1 and l2 may be a sequence; call fit_path for each value of the other")
     if folds is None and rng is not None:
         raise ValueError("rng draws the folds, so it needs folds=")
+    if isinstance(folds, str):
+        X, y, sample_weight, offset, folds = by_name(
+            X, y=y, sample_weight=sample_weight, offset=offset, folds=folds
+        )
     check_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset, folds=folds)
     splits = None if folds is None else Folds(folds, rng)
     prepared = prepare(X, (y, sample_weight, offset), formula, settings, splits.summarise if splits else None)
     if prepared.summary.n_targets > 1:
         raise ValueError("fit_path is for one output; call it for each column of y")
-    problem = as_problem(prepared, Penalty(positive=positive), settings.intercept)
+    unit, start = prepared.problem(prepared.penalty(settings), settings.intercept), None
     with np.errstate(all="ignore"):
         if l1 is None and not ridges.ndim:
-            lassos = shares * least_l1_for_zeros(problem)
-        lassos, ridges = np.array(np.broadcast_arrays(lassos.ravel(), ridges.ravel()))
-        penalties = [Penalty(*pair, positive) for pair in zip(lassos.tolist(), ridges.tolist(), strict=True)]
-        total = len(penalties) * (1 + (splits.count if splits else 0))
+            if unit.baseline.coef is not None:
+                raise ValueError("the automatic grid needs 0 within the bounds; give l1 yourself")
+            top, start = least_l1_for_zeros(unit)
+            lassos = shares * top
+        grid = np.array(np.broadcast_arrays(lassos.ravel(), ridges.ravel() + ridge_share * lassos.ravel()))
+        total = grid.shape[1] * (1 + (splits.count if splits else 0))
         with contextlib.closing(ProgressBar(settings.progress, total)) as bar:
-            theta, histories, statuses = _fits(problem, penalties, settings.tol, bar, 0)
-            failed, held_out = np.not_equal(statuses, "converged"), []
-            for fold, part in enumerate(splits.problems(problem) if splits else ()):
-                models, _, outcomes = _fits(part, penalties, settings.tol, bar, 1 + fold)
-                failed |= np.not_equal(outcomes, "converged")
-                held_out.append(cast(Folds, splits).held_out_costs(fold, problem, models))
-    if failed.any() and settings.tol:
-        name, values = ("l2", ridges) if np.ptp(ridges) else ("l1", lassos)
-        listed = ", ".join(f"{value:.4g}" for value in values[failed][:10]) + ", ..." * int(failed.sum() > 10)
+            theta, ends, histories = _fits(unit, grid, settings.tol, bar, 0, start)
+            held_out, failed = _validate(splits, unit, grid, settings.tol, bar) if splits else (None, False)
+    if (failed := failed | _failed(ends)).any() and settings.tol:
+        name, values = ("l1", grid[0]) if np.ptp(grid[0]) or not np.ptp(grid[1]) else ("l2", grid[1])
         warn(
             f"the fit{', or that of a fold,' * bool(splits)} could not prove tol={settings.tol:g} at "
-            f"{name} = {listed}. To fix it, raise tol or the penalties; or drop nearly collinear columns",
+            f"{name} = {_listed(values[failed])}. To fix it, raise tol or the penalties; or drop nearly "
+            "collinear columns",
             ConvergenceWarning,
         )
     about = {"has_intercept": settings.intercept, "loss": formula.loss_name, "solver": "auto"}
+    theta = np.moveaxis(prepared.widened(np.moveaxis(theta, 1, 0))[int(not settings.intercept) :], 0, -1)
     return Path(
-        (lassos, ridges),
-        theta[:, int(not settings.intercept) :],
-        (histories, statuses),
-        np.array(held_out) if held_out else None,
+        (grid[0], grid[1]),
+        np.ascontiguousarray(theta),
+        (histories, [str(end.status) for end in ends], [not end.bound.proven for end in ends]),
+        (held_out, np.array(splits.weights) if splits else None),
         prepared.names,
         about | {"has_offset": getattr(prepared.source, "has_offset", False)},
+        options.standardize,
     )

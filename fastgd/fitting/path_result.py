@@ -10,7 +10,7 @@ from ..data.source import Names
 from ..extras import require
 from .legends import add_legend, printable
 from .results import TABLE_ROWS, Fit
-from .stored import Stored
+from .stored import State, Stored
 
 
 class Path(Stored):
@@ -19,11 +19,15 @@ class Path(Stored):
     Attributes
     ----------
     l1, l2, theta, coef, intercept, cost, converged : arrays
-        With a row for each penalty.
+        With a row for each penalty. For softmax, that holds a row for each class.
     validation_cost : array of shape (folds, penalties), or None
-        The weighted mean loss of the held-out rows, with no penalty.
+        The weighted mean loss of the held-out rows, with no penalty. NaN for a fold that was left out.
     best : int or None
-        Where its mean over the folds is lowest.
+        Where its mean over the folds is lowest. Each fold counts by the weight that it holds out.
+    best_1se : int or None
+        The strongest penalty whose mean is within one standard error of that.
+    standardize_penalty : bool
+        What `fit` needs in order to repeat a point of the path.
     feature_names : tuple or None
 
     Examples
@@ -47,6 +51,9 @@ class Path(Stored):
             "_histories",
             "_statuses",
             "_about",
+            "_estimated",
+            "_fold_weights",
+            "standardize_penalty",
         )
     }
 
@@ -54,21 +61,38 @@ class Path(Stored):
         self,
         penalties: tuple[Array, Array],
         theta: Array,
-        progress: tuple[list[Array], list[str]],
-        validation_cost: Array | None,
+        progress: tuple[list[Array], list[str], list[bool]],
+        validation: tuple[Array | None, Array | None],
         feature_names: Names,
         about: dict[str, Any],
+        standardize_penalty: bool,
     ) -> None:
-        (self.l1, self.l2), self.theta, (self._histories, self._statuses) = penalties, theta, progress
-        self.validation_cost, self.feature_names, self._about = validation_cost, feature_names, about
+        (self.l1, self.l2), self.theta, self.feature_names = penalties, theta, feature_names
+        (self._histories, self._statuses, self._estimated), self._about = progress, about
+        (self.validation_cost, self._fold_weights), self.standardize_penalty = validation, standardize_penalty
+
+    def _migrated(self, state: State, version: int) -> State:
+        """Before format 3, all folds counted alike."""
+        estimated = [False] * len(state["theta"])
+        return {"standardize_penalty": False, "_fold_weights": None, "_estimated": estimated} | state
+
+    def _mean_and_error(self) -> tuple[Array, Array]:
+        """Of the held-out cost, over the folds that were kept."""
+        assert self.validation_cost is not None
+        kept = ~np.isnan(self.validation_cost).all(axis=1)
+        costs = self.validation_cost[kept]
+        weights = np.ones(len(costs)) if self._fold_weights is None else self._fold_weights[kept]
+        with np.errstate(all="ignore"):
+            mean = np.nan_to_num(np.average(costs, 0, weights), nan=np.inf, posinf=np.inf)
+            return mean, np.sqrt(np.average((costs - mean) ** 2, 0, weights) / max(len(costs) - 1, 1))
 
     @property
     def coef(self) -> Array:
-        return self.theta[:, int(self._about["has_intercept"]) :]
+        return self.theta[..., int(self._about["has_intercept"]) :]
 
     @property
     def intercept(self) -> Array:
-        return self.theta[:, 0] if self._about["has_intercept"] else np.zeros(len(self))
+        return self.theta[..., 0] if self._about["has_intercept"] else np.zeros(self.theta.shape[:-1])
 
     @property
     def cost(self) -> Array:
@@ -80,8 +104,15 @@ class Path(Stored):
 
     @property
     def best(self) -> int | None:
-        costs = self.validation_cost
-        return None if costs is None else int(np.nan_to_num(costs.mean(axis=0), nan=np.inf).argmin())
+        return None if self.validation_cost is None else int(self._mean_and_error()[0].argmin())
+
+    @property
+    def best_1se(self) -> int | None:
+        if (best := self.best) is None:
+            return None
+        mean, error = self._mean_and_error()
+        near = np.flatnonzero(mean <= mean[best] + error[best]).tolist() if error[best] > 0 else [best]
+        return int(max(near, key=lambda i: (self.l1[i], self.l2[i])))
 
     def __len__(self) -> int:
         return len(self.theta)
@@ -90,21 +121,19 @@ class Path(Stored):
         if index is None:
             raise TypeError("a Path's index must be a whole number; best is None unless fit_path had folds=")
         i = operator.index(index)
-        return Fit(
-            self.theta[i].copy(), self._histories[i], self._statuses[i], self.feature_names, **self._about
-        )
+        about: Any = self._about | {"estimated": self._estimated[i] and self._statuses[i] == "converged"}
+        return Fit(self.theta[i].copy(), self._histories[i], self._statuses[i], self.feature_names, **about)
 
     def plot(self) -> Any:
         """Draws the coefficients by penalty, above any held-out cost. Returns an array of the axes."""
-        name, penalty = ("l2", self.l2) if np.ptp(self.l2) else ("l1", self.l1)
+        name, penalty = ("l1", self.l1) if np.ptp(self.l1) or not np.ptp(self.l2) else ("l2", self.l2)
         order, best = penalty.argsort(), self.best
         plt = require("matplotlib.pyplot", "plot")
         axes = plt.subplots(1 + (best is not None), sharex=True, squeeze=False, layout="constrained")[1][:, 0]
-        sizes = np.abs(self.coef).max(axis=0)
+        coef = self.coef if self.coef.ndim == 2 else np.linalg.norm(self.coef, axis=1)  # over the classes
+        sizes = np.abs(coef).max(axis=0)
         used = np.argsort(-sizes)[: max(np.count_nonzero(sizes), 1)]
-        lines = axes[0].plot(
-            penalty[order], self.coef[order][:, used], marker="." if len(self) < 20 else None
-        )
+        lines = axes[0].plot(penalty[order], coef[order][:, used], marker="." if len(self) < 20 else None)
         for line in lines[TABLE_ROWS:]:
             line.set(color="0.8", zorder=1)
         names = [
@@ -117,7 +146,7 @@ class Path(Stored):
         if self.validation_cost is not None:
             costs = self.validation_cost[:, order]
             axes[1].plot(penalty[order], costs.T, color="0.8")
-            axes[1].plot(penalty[order], costs.mean(axis=0), color="black")
+            axes[1].plot(penalty[order], self._mean_and_error()[0][order], color="black")
             axes[1].set(ylabel="held-out cost")
             for ax in axes:
                 ax.axvline(penalty[best], color="black", linestyle=":")
@@ -131,5 +160,6 @@ class Path(Stored):
             if best is None
             else f"; best is {best}, with l1={self.l1[best]:.4g} and l2={self.l2[best]:.4g}"
         )
-        count, n = self.coef.shape
-        return f"Path({count} penalties, {n} features, {self.converged.sum()} converged{choice})"
+        choice += "; standardize_penalty=True" * self.standardize_penalty
+        n = self.coef.shape[-1]
+        return f"Path({len(self)} penalties, {n} features, {self.converged.sum()} converged{choice})"

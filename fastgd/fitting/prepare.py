@@ -1,7 +1,10 @@
 """The first half of a fit: check the data, and make the first pass over it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from ..arguments.labels import by_rows
 from ..arguments.random import check_row_count
@@ -10,12 +13,16 @@ from ..arguments.targets import Given, check_weight
 from ..compiler import Array
 from ..data.rows import Rows
 from ..data.source import Blocks, Names, Source, in_sequence
+from ..data.sparse import SparseRows
 from ..data.summary import Summary
 from ..losses import Loss
-from ..solvers.softmax.problem import class_shares
+from ..penalty import Penalty
+from ..solvers.problem import Problem
+from ..solvers.survey import Survey
 from .chunks import Chunks
 from .moments import Moments
 from .options import SGD, Batch, Settings
+from .penalties import POSITIVE
 from .scaler import check_range
 from .slopes import check_slope
 
@@ -26,11 +33,61 @@ Summarise = Callable[[Source, int], Summary]  # in place of `Source.summarise`
 class Prepared(NamedTuple):
     """Data that is ready to be solved, as often as needed."""
 
-    source: Source | None  # None where only the summary is left of the rows
+    source: Blocks | None  # None where only the summary is left of the rows
     summary: Summary
     loss: Loss
     names: Names = None
     shares: Array | None = None  # of the weight by class, for softmax
+    used: Array | None = None  # the columns that the source and the summary have, if the others are empty
+    width: int = 0  # of X, if so
+
+    @property
+    def n(self) -> int:
+        """The caller's number of features."""
+        return self.width or self.summary.n_features
+
+    @property
+    def whole_summary(self) -> Summary:
+        return self.summary if self.used is None else self.summary.widened(self.used, self.width)
+
+    def widened(self, theta: Array) -> Array:
+        """The caller's `theta`, with an intercept, from that of the used columns."""
+        if self.used is None:
+            return theta
+        whole = np.zeros((self.width + 1, *theta.shape[1:]))
+        whole[np.append(0, 1 + self.used)] = theta
+        return whole
+
+    def penalty(self, settings: Settings) -> Penalty:
+        return settings.penalty.resolved(self.summary, settings.intercept, self.names, self.n, self.used)
+
+    def problem(self, penalty: Penalty, intercept: bool) -> Problem:
+        summary = self.summary.target(0) if self.summary.n_targets > 1 else self.summary
+        survey = Survey.of(
+            self.source, summary, intercept, self.loss.can_saturate and summary is self.summary, self.shares
+        )
+        return Problem.of(replace(survey, summary=self.summary), self.loss, penalty)
+
+
+def class_shares(source: Blocks) -> Array:
+    """Of the weight, for each class up to the largest number in any row."""
+
+    def count(rows: Rows) -> Array:
+        return np.bincount(rows.y.astype(np.int64), rows.weighted(np.ones(rows.n_rows)))
+
+    def merge(a: Array, b: Array) -> Array:
+        k = max(len(a), len(b))
+        return np.pad(a, (0, k - len(a))) + np.pad(b, (0, k - len(b)))
+
+    weights = source.reduce(count, merge)
+    if len(weights) < 2:
+        raise ValueError("softmax loss needs at least 2 classes; got only class 0")
+    if not weights.all():
+        raise ValueError(
+            f"class {weights.argmin()} has no row with weight, but softmax loss needs each class from 0 to "
+            f"{len(weights) - 1}. Renumber them, as by numpy.unique(y, return_inverse=True)"
+        )
+    return weights / weights.sum()
 
 
 def prepare(
@@ -67,6 +124,12 @@ def survey(source: Source, loss: Loss, settings: Settings, summarise: Summarise 
             f'{loss.loss_name} loss has a kink, so fit takes it with solver="auto" or "sgd", '
             "and not with Batch or on a GPU"
         )
+    names, width, used = source.names, source.n_features, None
+    if isinstance(source, SparseRows) and settings.solver is None and not settings.covariance:
+        bounds = settings.penalty.bounds  # which could keep an empty column's coefficient from 0
+        if (bounds is None or bounds is POSITIVE) and (used := source.used_columns()) is not None:
+            labels = tuple(names[j] if names else j for j in used.tolist())
+            source = source.columns(used).changed(names=labels)
     max_narrow = source.max_narrow
     if isinstance(source, Rows):
         max_narrow = min(max_narrow, max(source.n_rows, ALWAYS_NARROW))
@@ -78,5 +141,14 @@ def survey(source: Source, loss: Loss, settings: Settings, summarise: Summarise 
     check_weight(summary.weight)
     check_range(summary, source.names)
     check_slope(loss, summary)
-    shares = class_shares(source) if loss.couples_outputs and isinstance(source, Blocks) else None
-    return Prepared(source, summary, loss, source.names, shares)
+    source = cast(Blocks, source)
+    shares = class_shares(source) if loss.couples_outputs else None
+    return Prepared(
+        source,
+        summary,
+        loss,
+        source.names if used is None else names,
+        shares,
+        used,
+        0 if used is None else width,
+    )

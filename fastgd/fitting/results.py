@@ -64,6 +64,7 @@ class Fit(Stored):
         "_solver": "_solver_label",
         "_has_offset": "_has_offset",
         "covariance": "covariance",
+        "_estimated": "_estimated",
     }
 
     def __init__(
@@ -77,6 +78,7 @@ class Fit(Stored):
         loss: str,
         solver: str,
         has_offset: bool = False,
+        estimated: bool = False,
     ) -> None:
         self.theta, self.cost_history, self.status, self.feature_names = (
             theta,
@@ -85,11 +87,11 @@ class Fit(Stored):
             feature_names,
         )
         self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
-        self._has_offset = has_offset
+        self._has_offset, self._estimated = has_offset, estimated
         self.covariance: Array | None = None
 
     def _migrated(self, state: State, version: int) -> State:
-        return {"_has_offset": False, "covariance": None} | state
+        return {"_has_offset": False, "covariance": None, "_estimated": False} | state
 
     @property
     def stderr(self) -> Array | None:
@@ -213,8 +215,8 @@ class Fit(Stored):
                 f"{cell:<{longest}}  +/- {error:.3g}" for cell, error in zip(cells, self.stderr, strict=False)
             ]
         lines = [
-            f"Fit: {self.status} after {self.n_iter} iteration{'s' * (self.n_iter != 1)}, cost "
-            f"{self.cost:.6g}" + f", {k} outputs" * (k > 1),
+            f"Fit: {self.status}{' (by an estimate, not a proof)' * self._estimated} after {self.n_iter} "
+            f"iteration{'s' * (self.n_iter != 1)}, cost {self.cost:.6g}" + f", {k} outputs" * (k > 1),
             *(f"  {name:<{width}}  {cell}" for name, cell in zip(labels, cells, strict=True)),
         ]
         return "\n".join(lines + [f"  ... and {n - shown:,} more"] * (n > shown))

@@ -118,7 +118,7 @@ def fit_rolling(
     check_shape(m := rows.n_rows, n := rows.n_features)
     if n > MAX_FEATURES:
         raise ValueError(f"fit_rolling takes at most {MAX_FEATURES} features; got {n:,}. Use rls_step")
-    model, log_forget = checked_model(intercept, l2, rows.rounding, n), math.log(checked_forget(forget))
+    model, log_forget = checked_model(intercept, l2, rows.rounding, rows.X), math.log(checked_forget(forget))
     if window is not None and whole("window", window) < 1:
         raise ValueError(f"window must be at least 1, or None; got {window}")
     least = int(window or n + model.intercept) if min_rows is None else whole("min_rows", min_rows)

@@ -11,16 +11,16 @@ import numpy as np
 from ..arguments.arrays import floats
 from ..arguments.optimizers import as_rule
 from ..compiler import Array
-from ..data.source import Blocks, Source, check_finite, column_label
+from ..data.source import Source, check_finite, column_label
 from ..errors import DivergenceError, warn
 from ..penalty import Penalty
-from ..solvers.auto import auto
-from ..solvers.batch import batch
-from ..solvers.descent import Descent
-from ..solvers.outliers import despite_outliers
-from ..solvers.problem import Iterate, Problem
-from ..solvers.sgd import automatic_sgd, scheduled_sgd
-from ..solvers.softmax.problem import SoftmaxProblem
+from ..solvers.descent.batch import batch
+from ..solvers.descent.scaled import Descent
+from ..solvers.descent.sgd import automatic_sgd, scheduled_sgd
+from ..solvers.driver import auto
+from ..solvers.problem import Problem
+from ..solvers.progress import Iterate
+from ..solvers.relax.outliers import despite_outliers
 from ..solvers.targets import each_target, in_step, run_ahead
 from .covariance import EXACT, check_data, covariance
 from .options import Batch, Settings
@@ -31,9 +31,7 @@ from .results import Fit
 MAX_IN_STEP = 1 << 23  # moments, over all the targets that are solved at once
 
 
-def solve(
-    prepared: Prepared, penalty: Penalty, settings: Settings, theta0: Any = None
-) -> tuple[Fit, str | None]:
+def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[Fit, str | None]:
     """The fit, and the text of a `ConvergenceWarning` if one is due."""
     solver, intercept = settings.solver, settings.intercept
     if solver is not None and getattr(rule := as_rule(solver.optimizer), "has_own_penalties", False):
@@ -42,22 +40,25 @@ def solve(
         )
     if settings.covariance:
         check_data(settings.covariance, prepared)
+    penalty = prepared.penalty(settings)
     prepared = _narrowed_for_proof(prepared, penalty)
     # The summed form is Σw times the mean form with penalties Σw times smaller.
     factor = prepared.summary.weight if isinstance(solver, Batch) and solver.reduction == "sum" else 1.0
-    problem = as_problem(prepared, penalty.divided(factor), intercept)
-    start = None if theta0 is None else _given_theta(problem, theta0)
+    problem = prepared.problem(penalty.divided(factor), intercept)
+    given = start = None if theta0 is None else _given_theta(problem, prepared.n, theta0)
+    if given is not None and prepared.used is not None:
+        start = given[np.append(0, 1 + prepared.used)]
     if settings.callback is not None:
         settings = settings._replace(callback=np.errstate(**np.geterr())(settings.callback))
     with np.errstate(all="ignore"):  # overflow is looked for where it matters
         latest: list[Iterate] = []  # of each target, if there are several
-        theta, history, status = _drive(
-            _all_iterates(settings, factor, problem, start, latest), settings, factor
-        )
+        iterates = _all_iterates(settings, factor, problem, start, latest)
+        last, history = _drive(iterates, prepared, settings, factor)
+        theta, status = last.theta, last.status or "max_iter"
         failed = status in ("max_iter", "stalled") and settings.tol and settings.max_iter
         warning = _advice(problem, settings, status, latest) if failed else None
-    if not settings.max_iter and start is not None and not penalty.positive:
-        theta = start[int(not intercept) :].T  # to the bit, which centring and back would not keep
+    if not settings.max_iter and given is not None and not penalty.bounded:
+        theta = given[int(not intercept) :].T  # to the bit, which centring and back would not keep
     label = "auto" if solver is None else solver._label(settings.scaling)
     loss = prepared.loss.loss_name
     model = Fit(
@@ -69,6 +70,7 @@ def solve(
         loss=loss,
         solver=label,
         has_offset=getattr(prepared.source, "has_offset", False),
+        estimated=status == "converged" and not last.bound.proven,
     )
     if settings.covariance:
         with np.errstate(all="ignore"):
@@ -83,23 +85,18 @@ def solve(
     return model, warning
 
 
-def as_problem(prepared: Prepared, penalty: Penalty, intercept: bool) -> Problem:
-    fields = prepared.source, prepared.summary, prepared.loss, penalty, intercept
-    return Problem(*fields) if prepared.shares is None else SoftmaxProblem(*fields, shares=prepared.shares)
-
-
 def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:
-    """With a kink and no penalty, only Newton's step gives a dual point, and it needs the moments."""
+    """With a kink and a free coefficient, only Newton's step gives a dual point, and it needs the moments."""
     source, n = prepared.source, prepared.summary.n_features
-    needed = prepared.loss.has_kink and prepared.summary.wide and not penalty.has_cost
-    if not (needed and isinstance(source, Blocks) and n <= Source.max_narrow):
+    needed = prepared.loss.has_kink and prepared.summary.wide and np.any(penalty.free)
+    if not (needed and source and n <= Source.max_narrow):
         return prepared
     source = source.viewed(lambda rows: rows.changed(max_narrow=n))
     return prepared._replace(source=source, summary=source.summarise(n))
 
 
-def _given_theta(problem: Problem, theta0: Any) -> Array:
-    given, length = floats("theta0", theta0), problem.n + problem.intercept
+def _given_theta(problem: Problem, n: int, theta0: Any) -> Array:
+    given, length = floats("theta0", theta0), n + problem.intercept
     outputs = problem.shape[1:] if problem.summary.n_targets == 1 else (problem.summary.n_targets,)
     if given.shape not in ((), (*outputs, length)):
         layout = "the intercept and then a value" if problem.intercept else "as intercept=False, a value"
@@ -107,7 +104,7 @@ def _given_theta(problem: Problem, theta0: Any) -> Array:
             f"theta0 must be one number, or have shape {(*outputs, length)}: {layout} for each feature; "
             f"got shape {given.shape}"
         )
-    theta = np.zeros((problem.n + 1, *outputs))
+    theta = np.zeros((n + 1, *outputs))
     theta[-length:] = given.T
     check_finite("theta0", theta[-length:].T.ravel(), place="position")
     return theta
@@ -135,7 +132,7 @@ def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array
     shift, scale = solver._shift_and_scale(problem.summary, settings.scaling, factor * problem.penalty.l2)
     descent = Descent(problem, shift, scale, settings.tol, factor)
     if start is None:
-        start = problem.constant if solver.lr is None else np.zeros(problem.shape)
+        start = problem.baseline.x if solver.lr is None else np.zeros(problem.shape)
     if isinstance(solver, Batch):
         return batch(
             descent,
@@ -148,12 +145,18 @@ def _iterates(settings: Settings, factor: float, problem: Problem, theta0: Array
     return automatic_sgd(epochs, start) if solver.lr is None else scheduled_sgd(epochs, start, solver._lr_at)
 
 
-def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tuple[Array, list[float], str]:
+def _drive(
+    iterates: Iterator[Iterate], prepared: Prepared, settings: Settings, factor: float
+) -> tuple[Iterate, list[float]]:
+    """The last iterate, with `theta` as the caller gets it, and all the costs."""
+
+    def reported(theta: Array) -> Array:
+        return prepared.widened(theta)[int(not settings.intercept) :].T
+
     history: list[float] = []
     try:
         with contextlib.closing(ProgressBar(settings.progress, settings.max_iter)) as bar:
-            for iteration, (theta, cost, status, *_) in enumerate(iterates):
-                theta = theta[int(not settings.intercept) :].T
+            for iteration, (theta, cost, status, bound, _) in enumerate(iterates):  # noqa: B007
                 history.append(factor * cost)
                 if not iteration and not math.isfinite(cost):
                     raise ValueError(
@@ -162,7 +165,7 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
                     )
                 bar.show(iteration, history[-1])
                 if settings.callback and iteration:
-                    answer = settings.callback(iteration, theta.copy(), history[-1])
+                    answer = settings.callback(iteration, reported(theta).copy(), history[-1])
                     if answer is True or answer is np.True_:
                         status = "callback"
                 if status or iteration == settings.max_iter:
@@ -170,7 +173,7 @@ def _drive(iterates: Iterator[Iterate], settings: Settings, factor: float) -> tu
     except DivergenceError as error:
         error.cost_history = np.concatenate([history, error.cost_history])
         raise
-    return theta, history, status or "max_iter"
+    return Iterate(reported(theta), cost, status, bound), history
 
 
 def _advice(problem: Problem, settings: Settings, status: str, latest: list[Iterate]) -> str:
@@ -179,7 +182,7 @@ def _advice(problem: Problem, settings: Settings, status: str, latest: list[Iter
         return f"for the columns {columns[:10]} of y, " + _advice(
             next(each_target(problem)), settings, status, []
         )
-    if status == "stalled" and problem.source is None:
+    if status == "stalled" and problem.survey.source is None:
         return (
             "the features are collinear, or too nearly so for Moments, which cannot go back to the rows. "
             "Drop a redundant column, add l2, or fit the rows or Chunks"
@@ -192,8 +195,8 @@ def _advice(problem: Problem, settings: Settings, status: str, latest: list[Iter
     else:
         remedies += ['use scaling="standard"'] * (settings.scaling != "standard")
         remedies += ["use lr=None"] * (settings.solver.lr is not None) + ['use solver="auto"']
-    if problem.spikes is not None and problem.spikes.columns.any():
-        column = column_label(problem.data.names, int(problem.spikes.columns.argmax()))
+    if (spikes := problem.survey.spikes()) is not None and spikes.flagrant.any():
+        column = column_label(problem.rows.names, int(spikes.flagrant.argmax()))
         remedies.insert(0, f"remove the huge entries of {column}, which may be fill values")
     cause = (
         f"in max_iter={settings.max_iter} iterations"

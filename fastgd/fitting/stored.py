@@ -5,6 +5,7 @@
 | 2 | A summary's `rounding` and `n_counted`; a fit's `covariance` and `_has_offset` |
 | | An estimator's `_names`, `optimizer` and its state; `feature_names` of `Fits` |
 | 3 | `_target_names` of `Moments` and the estimators; an estimator's `_stream`, in place of `_states` |
+| | `_estimated` of `Fit` and `Path`; a path's `standardize_penalty` and `_fold_weights` |
 """
 
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""`warm`. Which kernels a fit needs depends on its values, so each pass is called here directly, on a few rows."""
+"""`warm`. Which kernels a fit needs depends on its values, so each pass is called here directly."""
 
 import contextlib
 import itertools
@@ -107,7 +107,7 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool) -> Iterator[Job]:
         [np.ones(M, kind) for kind in dict.fromkeys([dtype, np.dtype(float)])],
     )
     for loss in losses:
-        formulas = [loss, rounded(loss, 1.0, 1.0), LEAST_SQUARES] if loss.has_kink else [loss]
+        formulas = [loss, rounded(loss, 1.0, 1.0), LEAST_SQUARES] if loss.has_kink else [loss, LEAST_SQUARES]
         yield from (partial(_loss_passes, *case) for case in itertools.product(matrices, ys, formulas))
         yield from (partial(_solvers, X, loss) for X in matrices)
         if loss.has_kink:  # its rows are pooled into a dense float64 problem
@@ -116,9 +116,9 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool) -> Iterator[Job]:
                 yield from (partial(_loss_passes, X, ys[-1], formula) for formula in formulas)
         if not loss.couples_outputs:
             yield from (partial(as_rows, matrices[0], (np.c_[y, y], None, None), loss) for y in ys)
-        if loss.is_quadratic:  # a working set's Hessian grows by a pass with many outputs
-            yield from (partial(_loss_passes, X, np.ones((M, 2)), loss) for X in matrices)
-            for y in ys * (not sparse):
+        if loss.is_quadratic or loss.couples_outputs:  # for `transposed`, with many outputs
+            yield from (partial(_loss_passes, X, np.ones((M, 2)), LEAST_SQUARES) for X in matrices)
+            for y in ys * (loss.is_quadratic and not sparse):
                 yield partial(fit_many, matrices[0], y, groups=np.arange(M) % 2)
     yield from (partial(_other_passes, *case) for case in itertools.product(matrices, ys))
     yield from (partial(_predictions, X, dtype) for X in matrices)
@@ -172,7 +172,7 @@ def warm(*losses: Any, dtype: Any = np.float64, sparse: bool = False) -> None:
 
     Examples
     --------
-    >>> fastgd.warm("logistic")
+    >>> fastgd.warm("logistic")  # doctest: +SKIP
     """
     formulas, sparse = [checked_loss(loss) for loss in losses or ["squared"]], flag("sparse", sparse)
     if (kind := np.dtype(dtype)).kind not in "biuf":

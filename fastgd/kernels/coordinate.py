@@ -1,15 +1,11 @@
-"""Coordinate descent on a dense quadratic with an L1 penalty or a bound at zero."""
-
-import math
+"""Coordinate descent on a dense quadratic with an L1 penalty and bounds."""
 
 from ..compiler import Buffer, Input, inline, kernel, simd
 
 
 @inline
-def best_coordinate(free: float, l1: float, positive: bool) -> float:
-    """For a unit curvature, from where the quadratic alone would take it."""
-    size = (free if positive else abs(free)) - l1
-    return math.copysign(size, free) if size > 0 else 0.0
+def soft_threshold(value: float, l1: float) -> float:
+    return value - min(max(value, -l1), l1)
 
 
 @inline
@@ -21,11 +17,11 @@ def _add_row(hessian: Input, j: int, factor: float, slope: Buffer) -> None:
 
 
 @kernel
-def sweep(hessian: Input, slope: Buffer, z: Buffer, l1: Buffer, positive: bool) -> float:
+def sweep(hessian: Input, slope: Buffer, z: Buffer, l1: Buffer, low: Buffer, high: Buffer) -> float:
     """Updates `z`, and the padded `slope` there, for a unit diagonal. Returns the move's squared norm."""
     moved = 0.0
     for j in range(len(z)):
-        best = best_coordinate(z[j] - slope[j], l1[j], positive)
+        best = min(max(soft_threshold(z[j] - slope[j], l1[j]), low[j]), high[j])
         if best != z[j]:
             _add_row(hessian, j, best - z[j], slope)
             moved, z[j] = moved + (best - z[j]) * (best - z[j]), best

@@ -2,7 +2,7 @@
 
 A plain update is, for each coefficient j, with g the batch's mean of w·slope·(x[j] − shift[j]),
 
-    coef[j] = shrink(l2_decay[j]·coef[j] − inverse_variance[j]·lr·g,  inverse_variance[j]·lr·l1)
+    coef[j] = shrink(l2_decay[j]·coef[j] − inverse_variance[j]·lr·g,  threshold[j]·lr·l1)
 
 Rows come in random order, so an epoch is bound by memory latency, and prefetches each row well
 before its turn. A second prefetch shortly before it pays too: a busy processor may drop a hint, and
@@ -37,6 +37,8 @@ class Scaling(NamedTuple):
 
     inverse_variance: Buffer
     l2_decay: Buffer  # in place of 1 − lr·l2, for plain steps
+    threshold: Buffer  # for each unit of lr·l1; `inverse_variance` times the coefficient's share of l1
+    l2: Buffer  # in place of the step's, for an optimizer
     shift: Any  # None for sparse rows that are not centred
     weight_unit: float  # what an optimizer divides the weights by
 

@@ -46,7 +46,8 @@ class Loss(Formula):
     has_kink: ClassVar[bool] = False  # and `kink` describes it
     never_negative: ClassVar[bool] = False  # so J is a bound on J − J*
     has_flat_regions: ClassVar[bool] = True  # with a slope and no curvature, where Newton needs damping
-    stands_in: ClassVar[bool] = False  # for a lower loss, whose minimum `dual_gaps` bounds
+    is_smoothed_kink: ClassVar[bool] = False  # then `dual_gaps` bounds the minimum of the kinked loss
+    tol_follows_cost: ClassVar[bool] = False  # `tol` is a share of J, where that is below J₀
     can_saturate: ClassVar[bool] = True  # it may have no minimum, and approach its least value for ever
     has_log_link: ClassVar[bool] = False  # h is the logarithm of the mean
     gives_probability: ClassVar[bool] = False

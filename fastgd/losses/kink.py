@@ -27,7 +27,7 @@ def _row(loss: Any, h: Any, y: Any) -> tuple[Any, Any]:
     return residual * (1 / loss.zone), residual
 
 
-@built_in(None, stands_in=True, safe_move=-1.0)
+@built_in(None, is_smoothed_kink=True, safe_move=-1.0)
 class Rounded(NamedTuple):
     """The loss with its kink rounded off over |r| ≤ zone/2, where a runs from low to high = low + 1.
 

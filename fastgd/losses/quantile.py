@@ -7,7 +7,7 @@ from .base import built_in
 from .kink import kinked
 
 
-@built_in("Quantile", has_kink=True, can_saturate=False, of_residual=True)
+@built_in("Quantile", has_kink=True, can_saturate=False, of_residual=True, tol_follows_cost=True)
 class Quantile(NamedTuple):
     """The loss whose best h is the q-quantile of y.
 

@@ -1,195 +1,100 @@
-"""Newton's method, with the proof of its own convergence.
+"""Newton's method: build a quadratic model, try to prove, search along its step, and adapt the damping."""
 
-Were the loss quadratic, Newton's step would take each row's slope to slope + curvature·move, and
-those slopes would satisfy the dual problem's constraint. If the loss can really have them, they are
-a feasible dual point, and the rows' Fenchel-Young gaps add up to a bound on J − J*.
-"""
-
-import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from functools import partial
-
-import numpy as np
 
 from ..compiler import Array
-from ..data.rows import Rows
-from ..data.source import View
-from ..kernels.pointwise import curvatures, values_and_slopes
-from ..losses.base import NewtonStep
-from .bounds import dual_gap
-from .hessian import Hessian
-from .problem import Point, Problem, dot
-from .saturation import Advance, Allowed, leave_out
-from .search import lbfgs, line_search
+from .line_search import line_search, stretch
+from .problem import Point, Problem
+from .progress import NO_BOUND, Advance, Allowed, Bound, trivial_bound
 
-WARM_UP_STEPS = 15
 FIRST_DAMPING, LEAST_DAMPING = 1e-3, 1e-15
+EASING = 30  # by which damping falls after a whole step
+SHORT_STEP = 0.1  # a share of the step under which an undamped model is no longer trusted
 
 
-def _damped_curvature(problem: Problem, damping: float) -> Callable[[Array, Array], Array]:
-    """Where the loss has less, the curvature is `damping` times a safe one."""
-    loss, typical = problem.loss, problem.curvature
+class Damping:
+    """Where the loss has less, a model's curvature is `level` times a safe one.
 
-    def at(h: Array, y: Array) -> Array:
-        curvature = curvatures(loss, h, y)
-        if not damping:
-            return curvature
-        least = loss.damped_curvature(h, y, damping)
-        return np.fmax(curvature, damping * typical if least is None else least)
-
-    return at
-
-
-def curved_view(problem: Problem, x: Array, damping: float) -> View:
-    """The rows, weighted so that their moments are the Hessian at x."""
-    curvature, shift = _damped_curvature(problem, damping), problem.padded_shift
-    if not (damping or (loss := problem.loss).has_flat_regions):
-        return lambda rows: rows.curved(loss, x, shift)
-    return lambda rows: rows.reweighted(curvature(rows.h_at(x, shift), rows.y))
-
-
-def _compact(view: View) -> View:
-    return lambda rows: view(rows).without_absent_rows()
-
-
-def _rows_at_step(problem: Problem, x: Array, step: Array, damping: float) -> Callable[[Rows], NewtonStep]:
-    loss, curvature, shift = problem.loss, _damped_curvature(problem, damping), problem.padded_shift
-
-    def at(rows: Rows) -> NewtonStep:
-        h = rows.h_at(x, shift)
-        slope = values_and_slopes(loss, h, rows.y)[1]
-        return NewtonStep(h, rows.y, slope, curvature(h, rows.y), rows.predictions(step, shift))
-
-    return at
-
-
-def _proven_gap(problem: Problem, point: Point, step: Array, predicted: float, damping: float) -> float:
-    """inf if some row gives no proof. `predicted` is ½·stepᵀ·H·step."""
-    loss, summary = problem.loss, problem.summary
-    extent = np.maximum(summary.high[:-1] - problem.shift, problem.shift - summary.low[:-1])
-    if abs(step[0]) + dot(np.abs(step[1:]), extent) <= loss.safe_move:
-        return 2 * predicted
-    at_step = _rows_at_step(problem, point.x, step, damping)
-
-    def measure(rows: Rows) -> tuple[float, float]:
-        seen = at_step(rows)
-        gaps, overshoots = loss.dual_gaps(seen)
-        beyond_model = rows.total(gaps - 0.5 * seen.curvature * seen.move * seen.move)
-        return beyond_model, float(overshoots.max(where=rows.counted, initial=1))
-
-    excess, overshoot = problem.rows.reduce(measure, lambda a, b: (a[0] + b[0], max(a[1], b[1])))
-    # Slopes that overshoot are scaled back, which costs the bound that share of J.
-    gap = predicted + max(excess, 0) / summary.weight + (1 - 1 / overshoot) * point.cost
-    return math.inf if math.isnan(gap) else gap
-
-
-def _damping_misleads(problem: Problem) -> bool:
-    """A self-concordant loss's proof holds for its own curvature alone.
-
-    A custom loss's estimate bears the least damping, unless a huge row magnifies that.
+    A loss with flat regions always needs some. Any other gets it only after a poor step.
     """
-    loss = problem.loss
-    return not loss.has_flat_regions or (not loss.never_negative and problem.spikes is not None)
+
+    def __init__(self, problem: Problem, level: float = FIRST_DAMPING) -> None:
+        self._loss = problem.loss
+        self.level = level * self._loss.has_flat_regions
+
+    def restart(self) -> bool:
+        """Returns whether that raised it."""
+        raised, self.level = self.level < FIRST_DAMPING, max(self.level, FIRST_DAMPING)
+        return raised
+
+    def adapt(self, t: float, near_minimum: bool) -> bool:
+        """After the share t of a step. Returns whether another model is worth trying."""
+        flat = self._loss.has_flat_regions
+        if not t and self.level <= LEAST_DAMPING:
+            return (
+                not (self.level or flat) and self.restart()
+            )  # far from the minimum, curvature can underflow
+        if 0 < t < 1:
+            self.level = min(max(self.level, LEAST_DAMPING) / t, 1.0) if self.level or t < SHORT_STEP else 0.0
+        elif self.level:
+            hurry = near_minimum and not self._loss.never_negative  # its estimate needs the least damping
+            self.level = LEAST_DAMPING if hurry else max(self.level / EASING, LEAST_DAMPING)
+            if self.level == LEAST_DAMPING and t and not flat:
+                self.level = 0.0  # even the least would hold back a huge row
+        return True
 
 
-def _lower_bound(
-    problem: Problem, point: Point, hessian: Hessian, damping: float, wanted: float, all_rows: bool
-) -> tuple[float, Point]:
-    """A bound on the gap at `point`, and the best point that was met on the way to it."""
-    step, loss = hessian.solve(hessian.residual(point)), problem.loss
-    hidden = hessian.hides_directions
-    gap = math.inf if hidden else _proven_gap(problem, point, step, hessian.gap(point), damping)
-    if gap < math.inf and damping and _damping_misleads(problem):
-        view = _compact(curved_view(problem, point.x, 0.0))
-        if gap > wanted or not (moments := problem.rows.summarise(problem.n, view)).weight:
-            return math.inf, point
-        return _lower_bound(problem, point, Hessian(problem, moments, view), 0.0, wanted, all_rows)
-    if gap < math.inf or all_rows or not loss.can_saturate or (loss.stands_in and not hidden):
-        return gap, point
-    at_step = _rows_at_step(problem, point.x, step, damping)
+class Model(ABC):
+    """A quadratic model of J about `point`."""
 
-    def in_the_way(rows: Rows, spent: Array) -> Array:
-        # A spent row that the step leaves alone is kept: it may be what holds a coefficient in place.
-        seen = at_step(rows)
-        return np.isinf(loss.dual_gaps(seen)[0]) | (spent & (hidden | (np.abs(seen.move) > 0.01)))
+    gain = math.inf  # how far it lies above its own minimum, if it knows
 
-    # Rows pass a kink at every step, so leaving more of them out would never end.
-    lowest, best = leave_out(problem, point, in_the_way, wanted, partial(newton, all_rows=loss.stands_in))
-    return point.cost - lowest, best
+    def __init__(self, problem: Problem, point: Point) -> None:
+        self.problem, self.point = problem, point
+
+    @abstractmethod
+    def step(self) -> Array:
+        """To the minimum of the model plus the penalty."""
+
+    def search(self) -> tuple[Point, float]:
+        return line_search(self.problem, self.point, self.step())
+
+    def prove(self, wanted: float) -> tuple[Bound, Point]:
+        """A bound from the model's dual point, and the best point that was met on the way to it."""
+        return NO_BOUND, self.point
+
+    def residual(self, gap: float) -> float:
+        """See `Advance`."""
+        return self.gain
 
 
-def _gap_from_penalty(problem: Problem, point: Point, wanted: float) -> float:
-    """A stand-in's tangent planes do not lie under the loss that it stands in for."""
-    if problem.loss.stands_in:
-        return problem.trivial_gap(point)
-    return dual_gap(problem, point, wanted, problem.measure)
-
-
-def warm_up(problem: Problem, point: Point, enough: float) -> Point:
-    """Steps that need no new Hessian, each a fraction of the price of one of Newton's."""
-    hessian = Hessian(problem, problem.summary, scale=problem.curvature)
-    for better in itertools.islice(lbfgs(problem, point, hessian.solve), WARM_UP_STEPS):
-        gain, point = point.cost - better.cost, better
-        if gain <= enough:
-            break
-    return point
-
-
-def stretch(problem: Problem, before: Point, point: Point) -> Point:
-    """Doubles a step that fell short, as Newton's do in an exponential tail."""
-    step = point.x - before.x
-    if dot(problem.steepest(point), step) < 0.3 * dot(problem.steepest(before), step):
-        for factor in (2, 4, 8):
-            trial = problem.measure(before.x + factor * step)
-            if not -math.inf < dot(problem.steepest(trial), step) < 0:  # an overflow can have either sign
-                break
-            point = trial
-    return point
+Build = Callable[[Problem, Point, Damping, float], Model | None]  # given the wanted gap; None if it cannot
+Prove = Callable[[Problem, Point, float], Bound]  # from the gradient and the penalty alone
 
 
 def newton(
-    problem: Problem, point: Point, allowed: Allowed, damping: float = FIRST_DAMPING, all_rows: bool = False
+    build: Build,
+    prove: Prove,
+    problem: Problem,
+    point: Point,
+    allowed: Allowed,
+    damping: float = FIRST_DAMPING,
 ) -> Iterator[Advance]:
-    loss, lowest = problem.loss, -math.inf
-    damping *= loss.has_flat_regions
-    while True:
-        view, wanted = _compact(curved_view(problem, point.x, damping)), allowed(point)
-        moments = problem.rows.summarise(problem.n, view)
-        if not moments.weight and damping < FIRST_DAMPING:
-            damping = FIRST_DAMPING
-            continue
-        if not moments.weight:  # every row is saturated
-            yield Advance(point, _gap_from_penalty(problem, point, wanted), 0.0)
-            return
-        before, hessian = point, Hessian(problem, moments, view)
-        if loss.stands_in and not damping and hessian.hides_directions:  # as when the zone holds only ties
-            damping = FIRST_DAMPING
-            continue
-        predicted, gap = hessian.gap(point), problem.trivial_gap(point)
-        # Damping makes the gain look smaller, which only a proof can see through.
-        if gap > wanted >= 2 * predicted and (loss.never_negative or damping <= LEAST_DAMPING):
-            gap, point = _lower_bound(problem, point, hessian, damping, wanted, all_rows)
-        if gap > wanted:
-            gap = min(gap, _gap_from_penalty(problem, before, wanted))
-        if gap < problem.trivial_gap(before):
-            lowest = max(lowest, before.cost - gap)
+    damper, bound = Damping(problem, damping), trivial_bound(problem)
+    while model := build(problem, point, damper, wanted := allowed(point)):
+        if point.cost - bound.lowest > wanted >= 2 * model.gain:
+            found, point = model.prove(wanted)
+            bound = max(bound, found)
         t = 1.0
-        if point is before:
-            point, t = line_search(problem, point, hessian.step(point)) or (point, 0.0)
-            if loss.can_saturate and t == 1 and problem.penalty.smooth:
-                point = stretch(problem, before, point)
-        left = predicted * (1 + loss.stands_in * damping / FIRST_DAMPING)  # what less damping might gain
-        yield Advance(point, min(gap + max(point.cost - before.cost, 0), point.cost - lowest), left)
-        if not (t or damping or loss.has_flat_regions):
-            damping = FIRST_DAMPING  # far from the minimum, curvature can underflow
-            continue
-        if not t and damping <= LEAST_DAMPING:
+        if point is model.point:
+            point, t = model.search()
+            if t == 1 and problem.loss.can_saturate and point.cost - bound.lowest > wanted:
+                point = stretch(problem, model.point, point)
+        if point.cost - bound.lowest > wanted:
+            bound = max(bound, prove(problem, point, wanted))
+        yield Advance(point, bound, model.residual(point.cost - bound.lowest))
+        if not damper.adapt(t, model.gain <= wanted):
             return
-        if 0 < t < 1:
-            damping = min(max(damping, LEAST_DAMPING) / t, 1.0) if damping or t < 0.1 else 0.0
-        elif damping:
-            close = predicted <= wanted and not loss.never_negative
-            damping = LEAST_DAMPING if close else max(damping / 30, LEAST_DAMPING)
-            if damping == LEAST_DAMPING and t and not loss.has_flat_regions:
-                damping = 0.0  # even the least would hold back a huge row
+    yield Advance(point, max(bound, prove(problem, point, wanted)), math.inf)

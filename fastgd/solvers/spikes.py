@@ -14,11 +14,13 @@ from ..data.summary import Summary
 
 DROWNED = 1e-6  # of a column's range, or the root of a share of the mean weight
 BY_CHANCE = 1e-4  # the share of an ordinary column's entries that can lie so near its anchor
+FLAGRANT = 0.01  # the share from which a user is told of it
 
 
 class Spikes(NamedTuple):
     anchor: Array
     scale: Array  # of each column's drowned entries; inf where it has none
+    flagrant: Array  # which columns have too many for chance to be a likely cause
 
     @property
     def columns(self) -> Array:
@@ -46,4 +48,5 @@ def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
     spiked = counts[:n] > BY_CHANCE * summary.n_rows
     if not (spiked.any() or counts[n]):
         return None
-    return Spikes(anchor, np.where(spiked, np.exp(logarithms[:n] / np.maximum(counts[:n], 1)), np.inf))
+    scale = np.where(spiked, np.exp(logarithms[:n] / np.maximum(counts[:n], 1)), np.inf)
+    return Spikes(anchor, scale, counts[:n] > 1 + FLAGRANT * summary.n_rows)

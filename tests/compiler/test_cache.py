@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import fastgd
-from fastgd.compiler.cache import COMPILED
+from fastgd.compiler.stamps import COMPILED
 
 from ..helpers import output_of, run_python, start_python
 

@@ -59,7 +59,7 @@ def test_rows_of_no_weight_are_no_data():
         [0.353092, 0.247212, 0.353092],
         1e-6,
     )
-    assert repr(models[0]).endswith("± 0.353")
+    assert repr(models[0]).endswith("+/- 0.353")
     assert fit(x, y).stderr is None
 
 

@@ -9,7 +9,7 @@ from sklearn import datasets, linear_model
 
 import fastgd
 from fastgd import SGD, Adam, Batch, Chunks, ConvergenceWarning, Huber, Moments, Quantile, fit
-from fastgd.solvers import hessian
+from fastgd.solvers.models import hessian
 
 from ..helpers import close, regression
 
@@ -109,7 +109,7 @@ def test_separable_classes_converge(name):
 
 def test_too_many_unknowns_for_a_hessian(classes, monkeypatch):
     best = fit(*classes, loss="softmax")
-    monkeypatch.setattr("fastgd.solvers.softmax.route.MAX_UNKNOWNS", 0)
+    monkeypatch.setattr("fastgd.solvers.softmax.MAX_UNKNOWNS", 0)
     close(fit(*classes, loss="softmax").theta, best.theta, 1e-5)
 
 

@@ -1,4 +1,7 @@
-"""Tries to get a false `converged`. `python -m tests.solvers.attack N` runs N seeds of everything."""
+"""Tries to get a false `converged`.
+
+`python -m tests.solvers.attack N [ROUTE ...]` runs N seeds of everything.
+"""
 
 import collections
 import concurrent.futures
@@ -10,21 +13,38 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from fastgd import SGD, Chunks, ConvergenceWarning, fit
+from fastgd import SGD, Chunks, ConvergenceWarning, Quantile, fit
 from fastgd.data.source import Source
 
 from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty, has_kink, with_loss
 
 
-def gap_and_allowance(case, model, tol):
+def is_far_too_large(case, model, rivals, allowance):
+    """Whether much smaller coefficients do as well. Each counts by how far it can move h."""
+    X, reach = (
+        case.X[case.shares > 0].astype(float),
+        1 + case.of_residual * abs(case.y[case.shares > 0]).max(),
+    )
+    costs, coefs = rivals
+    sizes = [reach + (np.abs(coef) * np.ptp(X, axis=0)).max() for coef in (model.coef, *coefs)]
+    return sizes[0] > 1000 * np.min(sizes[1:], where=costs <= np.nanmin(costs) + allowance, initial=np.inf)
+
+
+def gap_and_allowance(case, model, tol, rivals=None):
     X = np.where(case.shares[:, None] > 0, case.X, 0).astype(float)
     real = type(case)(**vars(case) | {"X": X}).rows(case.shares > 0)
     with np.errstate(all="ignore"):
-        gap, baseline = real.cost(model.intercept, model.coef) - case.lowest_cost(model), real.baseline()
+        gap, baseline = (
+            real.cost(model.intercept, model.coef) - np.nanmin((rivals or case.rivals(model))[0]),
+            real.baseline(),
+        )
         blur = 1e-15 * (abs(model.intercept) + np.abs(X) @ np.abs(model.coef.T)).max()  # of h, in float64
-    return gap, (tol + case.slack + 1e-14) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (
-        baseline < 1e-14
+    unit = (
+        min(baseline, real.cost(model.intercept, model.coef)) if isinstance(case.loss, Quantile) else baseline
     )
+    return gap, tol * unit + has_kink(case.loss) * min(blur, 1e-6 * baseline) + (
+        case.slack + 1e-14
+    ) * baseline + min(blur**2, 1e-6 * baseline) + 1e-14 * (baseline < 1e-14)
 
 
 def checked_fit(case, tol, X=None, **options):
@@ -37,10 +57,14 @@ def checked_fit(case, tol, X=None, **options):
         model = fit(*data, tol=tol, **options)
     assert len(caught) == (not model.converged)
     assert np.isfinite(model.theta).all()
-    assert not case.positive or (model.coef >= 0).all()
+    np.testing.assert_array_equal(model.coef, model.coef.clip(*case.penalty[2:]))
     if model.converged:
-        gap, allowance = gap_and_allowance(case, model, tol)
-        assert gap <= allowance, "a false promise"
+        with np.errstate(all="ignore"):
+            gap, allowance = gap_and_allowance(case, model, tol, rivals := case.rivals(model))
+            assert gap <= allowance, "a false promise"
+            assert case.simpler or not is_far_too_large(case, model, rivals, allowance), (
+                "runaway coefficients"
+            )
     return model
 
 
@@ -83,11 +107,13 @@ def attack(kind, route, seed, loss=None):
         if has_kink(case.loss):
             tol = max(tol, 1e-6)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastgd.solvers.kinks.NEAR_ROWS", 7)  # so that these few rows are pooled too
-        patch.setattr("fastgd.solvers.kinks.NEAR_ROWS_PER_FEATURE", 4)
+        patch.setattr("fastgd.solvers.relax.rounded.NEAR_ROWS", 7)  # so that these few rows are pooled too
+        patch.setattr("fastgd.solvers.relax.rounded.NEAR_ROWS_PER_FEATURE", 4)
         if "wide" in route:
             patch.setattr(Source, "max_narrow", 0)
             patch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)
+            if seed % 4 > 1:  # or so few columns would always leave a Hessian within reach
+                patch.setattr("fastgd.solvers.survey.MAX_OTHERS", -1)
         model = checked_fit(case, tol, hold(case), **options)
     if model.converged:
         return "converged"
@@ -104,7 +130,7 @@ def _outcome(job):
         return attack(*job)
     except Exception as error:
         print(job, repr(error)[:150])
-        return "FALSE" if "false promise" in str(error) else "ERROR"
+        return "FALSE" if "false promise" in str(error) else "RUNAWAY" if "runaway" in str(error) else "ERROR"
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastgd import fit
-from fastgd.solvers.active_set import ActiveSet
+from fastgd.penalty import Penalty
+from fastgd.solvers.models.active_set import ActiveSet
 
 from ..helpers import close
 
@@ -24,7 +25,7 @@ def test_the_conditions_for_a_minimum_hold_as_the_factor_is_updated(seed, n, m, 
     (H, g), z = (X.T @ X, X.T @ rng.normal(size=m)), np.zeros(n)
     active = ActiveSet(H)
     for l1 in np.abs(g).max() * np.array([0.5, 0.01, 0.2, 1e-4, 2]):
-        z = active.minimise(g + H @ z, z, np.full(n, l1), positive)
+        z = active.minimise(g + H @ z, z, Penalty(l1, 0.0, 0.0 if positive else -np.inf).kinks_in(np.ones(n)))
         slope = g + H @ z
         close(slope, np.where(z == 0, slope.clip(-l1, np.inf if positive else l1), -l1 * np.sign(z)), 1e-8)
         assert z.min() >= 0 or not positive

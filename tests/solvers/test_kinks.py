@@ -9,7 +9,7 @@ from sklearn.svm import SVC
 
 from fastgd import SGD, Chunks, Quantile, fit, reference
 from fastgd.sklearn import GDClassifier
-from fastgd.solvers import kinks
+from fastgd.solvers.relax import rounded as kinks
 
 from ..helpers import close, regression, targets
 

@@ -100,6 +100,9 @@ class DeviceRows(Block):
             sums[PART_GRADIENT:] = np.nan  # the device's min() can drop a NaN from a slope
         return sums[PART_WEIGHT:][: None if gradient else GRADIENT + 1]
 
+    def constant_sums(self, loss: Loss, constant: float) -> Array:
+        return self.block_sums(np.append(constant, np.zeros(self.n_features)), None, loss, False)
+
     def about_zero(self) -> Self:
         return self.on_device(y=constant(0.0, self.n_rows), offset=None)
 

@@ -21,7 +21,7 @@ MAX_FEATURES = 1 << 18
 
 
 class DeviceSource(Blocks):
-    on_host = False
+    on_host = selects_columns = False
     why_no_epochs = 'SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"'
 
     def __init__(self, rows: DeviceRows) -> None:
@@ -34,7 +34,9 @@ class DeviceSource(Blocks):
         merge: Callable[[T, T], T] = operator.add,
         min_rows: int = MIN_TASK_ROWS,
     ) -> T:
-        return function(cast(Rows, self.rows))  # the routes that need more than a `Block` check `on_host`
+        return function(
+            cast(Rows, self.rows)
+        )  # the routes that need more than a `Block` check `selects_columns`
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
         return self.rows.about_zero().block_sums(theta, shift, LEAST_SQUARES)

@@ -17,6 +17,16 @@ def _inverse_variance(scaling: Scaling | None, j: int, like: Any) -> Any:
 
 
 @inline
+def _threshold(scaling: Scaling | None, j: int, like: Any) -> Any:
+    return 1.0 if scaling is None else simd.load(scaling.threshold, j, like)
+
+
+@inline
+def _l2(scaling: Scaling | None, j: int, like: Any, shared: float) -> Any:
+    return shared if scaling is None else simd.load(scaling.l2, j, like)
+
+
+@inline
 def updated_vector(rule: Optimizer | None, step: Step, model: Buffer, j: int, total: Any, moment: Any) -> Any:
     """The coefficients from j on, after a batch whose gradient sums to `total`.
 
@@ -28,8 +38,9 @@ def updated_vector(rule: Optimizer | None, step: Step, model: Buffer, j: int, to
         moved = simd.multiply_add(scaled(total, step.scaling, j), -lr / size, decayed)
         if not step.l1:
             return moved
-        return shrunk(moved, scaled(simd.keep_first(total, 0) + lr * step.l1, step.scaling, j))
-    g, rows = total * (1 / (size * weight_unit(step.scaling))) + step.l2 * coef, slot_numbers(rule)
+        return shrunk(moved, lr * step.l1 * _threshold(step.scaling, j, total))
+    g = total * (1 / (size * weight_unit(step.scaling))) + _l2(step.scaling, j, total, step.l2) * coef
+    rows = slot_numbers(rule)
     slots = simd.load(model[1:], (rows, j), total)
     moved, slots = optimised(rule, coef, g, slots, (lr, t), _inverse_variance(step.scaling, j, total))
     simd.store(model[1:], (rows, j), slots)

@@ -52,8 +52,15 @@ def _inverse_variance(scaling: Scaling | None, j: int) -> float | None:
 
 
 @inline
-def _plain_factors(scaling: Scaling | None, j: int, shared_decay: float) -> tuple[float, float]:
-    return (1.0, shared_decay) if scaling is None else (scaling.inverse_variance[j], scaling.l2_decay[j])
+def _plain_factors(scaling: Scaling | None, j: int, shared_decay: float) -> tuple[float, float, float]:
+    if scaling is None:
+        return 1.0, shared_decay, 1.0
+    return scaling.inverse_variance[j], scaling.l2_decay[j], scaling.threshold[j]
+
+
+@inline
+def _l2(scaling: Scaling | None, j: int, shared: float) -> float:
+    return shared if scaling is None else scaling.l2[j]
 
 
 @inline
@@ -63,11 +70,14 @@ def _update_feature(rule: Optimizer | None, step: Step, row: Output, j: int, g: 
     for c in range(0, row.shape[1], simd.lanes(zero)):
         coef, total = simd.load(row, (0, c), zero), simd.load(totals, c, zero, row.shape[1] - c)
         if rule is None:
-            size, decay = _plain_factors(step.scaling, j, 1 - lr * step.l2)
+            size, decay, threshold = _plain_factors(step.scaling, j, 1 - lr * step.l2)
             coef = simd.multiply_add(total, -lr * size * factor, coef * decay)
-            coef = shrunk(coef, lr * size * step.l1) if step.l1 else coef
+            coef = shrunk(coef, lr * threshold * step.l1) if step.l1 else coef
         else:
-            numbers, slope = slot_numbers(rule), total * (factor / weight_unit(step.scaling)) + step.l2 * coef
+            numbers, slope = (
+                slot_numbers(rule),
+                total * (factor / weight_unit(step.scaling)) + _l2(step.scaling, j, step.l2) * coef,
+            )
             slots = simd.load(row[1:], (numbers, c), zero)
             coef, slots = optimised(rule, coef, slope, slots, moment, _inverse_variance(step.scaling, j))
             simd.store(row[1:], (numbers, c), slots)
@@ -182,9 +192,7 @@ def _missed(scaling: Scaling | None, step: Step, j: int, then: Any, now: Clock) 
         return math.copysign(decay, now[1] * then[1]), max(now[2] - decay * then[2], 0.0)
     count, each = now[0] - then[0], scaling.l2_decay[j]
     change = math.expm1(count * math.log(each))
-    return 1 + change, step.lr * step.l1 * scaling.inverse_variance[j] * (
-        change / (each - 1) if change else count
-    )
+    return 1 + change, step.lr * step.l1 * scaling.threshold[j] * (change / (each - 1) if change else count)
 
 
 @inline

@@ -4,17 +4,17 @@ The columns come as the rows of a `CSR`. They are centred on the fly, which elim
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...compiler import Buffer, Input, Output, inline, kernel, simd
-from ..coordinate import best_coordinate
+from ..coordinate import soft_threshold
 from ..steps import row_at
 from .rows import CSR, entries
 
 # The columns of `state`, which has a row for each coefficient. SLOPE is at the start, where none has moved.
-COEF, SLOPE, MEAN, CURVATURE = range(4)
+COEF, SLOPE, MEAN, CURVATURE, L1, L2, LOW, HIGH = range(8)
 
 
 class Columns(NamedTuple):
@@ -51,12 +51,12 @@ def _weighted_dot(columns: Columns, j: int, values: Buffer) -> float:
 
 
 @kernel
-def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Buffer, penalty: Any) -> float:
+def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Buffer) -> float:
     """Returns the largest violation that it met of the conditions for a minimum.
 
     `moves` are those of h so far, and then their weighted sum. `total` is the sum of the weights.
     """
-    (X, weighted, chosen), (l1, l2, positive), worst = columns, penalty, 0.0
+    (X, weighted, chosen), worst = columns, 0.0
     for visit in range(len(order)):
         place, later = order[visit], X.indptr[chosen[row_at(order, visit + 2)]]
         for ahead in range(0, 64, 8):
@@ -66,8 +66,14 @@ def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Bu
         coef = state[place, COEF]
         mean = state[place, MEAN]
         curvature = state[place, CURVATURE]
-        slope = state[place, SLOPE] + l2 * coef + _weighted_dot(columns, j, moves) - mean * moves[-1]
-        best = best_coordinate(coef * curvature - slope, l1, positive) / curvature
+        slope = (
+            state[place, SLOPE]
+            + state[place, L2] * coef
+            + _weighted_dot(columns, j, moves)
+            - mean * moves[-1]
+        )
+        best = soft_threshold(coef * curvature - slope, state[place, L1]) / curvature
+        best = min(max(best, state[place, LOW]), state[place, HIGH])
         if best != coef:
             change = best - coef
             for k in entries(X, j):

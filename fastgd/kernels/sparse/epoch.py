@@ -35,12 +35,22 @@ def _inverse_variance(scaling: Scaling | None, columns: Any) -> Any:
 
 
 @inline
+def _l2(scaling: Scaling | None, columns: Any, shared: float) -> Any:
+    return shared if scaling is None else simd.pack(simd.take(scaling.l2, columns))
+
+
+@inline
 def _update_columns(rule: Optimizer, step: Step, model: Buffer, columns: Any, g: Any, moment: Any) -> None:
     """Gathers a tuple of columns from `model` into vectors. A column may repeat, with its g."""
     coef, numbers = simd.pack(simd.take(model[:, 0], columns)), slot_numbers(rule)
     slots = simd.take_columns(model[:, 1:], columns, numbers)
     coef, slots = optimised(
-        rule, coef, g + step.l2 * coef, slots, moment, _inverse_variance(step.scaling, columns)
+        rule,
+        coef,
+        g + _l2(step.scaling, columns, step.l2) * coef,
+        slots,
+        moment,
+        _inverse_variance(step.scaling, columns),
     )
     simd.put_columns(model, columns, (0,), (coef,))
     simd.put_columns(model[:, 1:], columns, numbers, slots)

@@ -26,8 +26,8 @@ def _inverse_variances(scaling: Scaling | None) -> Buffer | None:
 
 
 @inline
-def _inverse_variance(scaling: Scaling | None, j: Any) -> float:
-    return 1.0 if scaling is None else scaling.inverse_variance[j]
+def _threshold(scaling: Scaling | None, j: Any) -> float:
+    return 1.0 if scaling is None else scaling.threshold[j]
 
 
 @inline
@@ -37,7 +37,7 @@ def _catch_up(coef: Buffer, j: Any, step: Step, decays: Buffer | None, settled: 
     With a shared decay, time is the sum of the thresholds so far, on the scale of the stored
     coefficients. Otherwise it counts steps, and the rows of `decays` are the decay and log |decay|.
     """
-    missed, threshold = clock - settled[j], _inverse_variance(step.scaling, j)
+    missed, threshold = clock - settled[j], _threshold(step.scaling, j)
     if not missed:
         return
     settled[j] = clock
@@ -119,7 +119,7 @@ def _shrink_visited(X: CSR, visits: Input, coef: Buffer, step: Step, settled: Bu
             for k in entries(X, i):
                 j = np.uint64(X.indices[k])
                 if not marking and settled[j] >= 0:
-                    coef[j] = shrunk(coef[j], step.lr * step.l1 * _inverse_variance(step.scaling, j))
+                    coef[j] = shrunk(coef[j], step.lr * step.l1 * _threshold(step.scaling, j))
                 settled[j] = clock if marking else -1.0
 
 

@@ -1,4 +1,4 @@
-"""The factor of a Hessian on the coefficients that are not 0, as they come and go."""
+"""The factor of a Hessian on the coefficients that are off the penalty's kinks, as they come and go."""
 
 import math
 from typing import NamedTuple
@@ -92,8 +92,8 @@ def remove(factor: Factor, place: int, row: Buffer) -> None:
 
 
 @kernel
-def _walk(factor: Factor, z: Buffer, signs: Buffer, pull: Buffer) -> bool:
-    """Moves z towards the minimum for these signs, and removes each member that reaches 0 on the way.
+def _walk(factor: Factor, z: Buffer, ends: Buffer, pull: Buffer) -> bool:
+    """Moves z towards the minimum, and removes each member that reaches one of its two `ends` on the way.
 
     `pull` is minus the gradient. Returns whether it arrived, or else it must be called again.
     """
@@ -108,12 +108,13 @@ def _walk(factor: Factor, z: Buffer, signs: Buffer, pull: Buffer) -> bool:
             step[a] /= pivots[a]
         _backward(U, step, size)
         for a in range(size):
-            if step[a] * signs[members[a]] < 0:
-                share = min(share, -z[members[a]] / step[a])
+            if step[a]:
+                share = min(share, (ends[members[a], np.int64(step[a] > 0)] - z[members[a]]) / step[a])
         for a in range(size - 1, -1, -1):
             j = members[a]
-            if step[a] * signs[j] < 0 and -z[j] / step[a] <= share * (1 + 1e-15):
-                z[j] = 0.0
+            end = ends[j, np.int64(step[a] > 0)]
+            if step[a] and (end - z[j]) / step[a] <= share * (1 + 1e-15):
+                z[j] = end
                 remove(factor, a, row)
             else:
                 z[j], pull[j] = z[j] + share * step[a], pull[j] * (1 - share)
@@ -148,22 +149,34 @@ class Quadratic(NamedTuple):
     z: Buffer
     slope: Buffer
     l1: Buffer
-    positive: bool
+    low: Buffer
+    high: Buffer
+
+
+@inline
+def _falls(problem: Quadratic, j: int) -> tuple[float, float]:
+    """How steeply the cost falls as z[j] goes up, and as it goes down."""
+    _, z, slope, l1, low, high = problem
+    up, down = -slope[j] - (-l1[j] if z[j] < 0 else l1[j]), slope[j] + (l1[j] if z[j] > 0 else -l1[j])
+    return up if z[j] < high[j] else -math.inf, down if z[j] > low[j] else -math.inf
 
 
 @kernel
 def descend(factor: Factor, problem: Quadratic, ridge: float, new: Buffer) -> int:
-    """Walks, lets the strongest pulls enter, and repeats. The members are all that are not 0 or are entering.
+    """Walks, admits those with the largest gradients, and repeats. All that are off their kinks are members.
 
     It returns a status, or how many `new` ones the caller must make members.
     """
-    (hessian, z, slope, l1, positive), n, work, travelled = problem, len(problem.z), 0, 0.0
-    signs, pull, move, excess = np.empty(n), np.empty(n), np.empty(n), np.empty(n)
+    (hessian, z, slope, l1, low, high), n, work, travelled = problem, len(problem.z), 0, 0.0
+    ends, pull, move, excess = np.empty((n, 2)), np.empty(n), np.empty(n), np.empty(n)
     for turn in range(100):
         for j in range(n):
-            signs[j] = 1.0 if positive else math.copysign(1.0, z[j] or -slope[j])
-            pull[j], move[j] = -(slope[j] + l1[j] * signs[j]), z[j]
-        arrived, length = _walk(factor, z, signs, pull), 0.0
+            up, down = _falls(problem, j)
+            sign = math.copysign(1.0, z[j] or up - down)
+            ends[j, 0] = max(low[j], 0.0) if sign * l1[j] > 0 else low[j]
+            ends[j, 1] = min(high[j], 0.0) if sign * l1[j] < 0 else high[j]
+            pull[j], move[j] = -(slope[j] + l1[j] * sign), z[j]
+        arrived, length = _walk(factor, z, ends, pull), 0.0
         for j in range(n):
             move[j] = z[j] - move[j]
             length += abs(move[j])
@@ -172,8 +185,8 @@ def descend(factor: Factor, problem: Quadratic, ridge: float, new: Buffer) -> in
         if not arrived or work > MAX_WORK:
             return AGAIN
         for j in range(n):  # a pull within rounding would enter again and again
-            strength = -slope[j] if positive else abs(slope[j])
-            excess[j] = 0.0 if z[j] else strength - l1[j] - 4e-16 * (l1[j] + travelled)
+            up, down = _falls(problem, j)
+            excess[j] = max(up, down) - 4e-16 * (l1[j] + travelled)
         for a in range(size):
             excess[factor.members[a]] = 0.0
         count = _strongest(excess, max(BATCH, size // 2), new)

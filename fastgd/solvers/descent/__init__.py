@@ -1,0 +1,1 @@
+"""Gradient descent proper: `Batch`, `SGD` and streams."""

@@ -1,0 +1,1 @@
+"""Methods that use the special form of one kind of problem."""

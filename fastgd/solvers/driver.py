@@ -1,0 +1,75 @@
+"""`solver="auto"`: picks the fastest route to the minimum, and follows it until it has a proof or stalls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..compiler import Array
+from ..kernels.sums import GRADIENT, WEIGHT
+from .baseline import Baseline
+from .direct.least_squares import least_squares
+from .models.diagonal import wide
+from .models.gram import gram_newton, warm_up
+from .models.working_set import working_set
+from .problem import Point, Problem, cheaper, dot
+from .progress import NO_BOUND, Advance, Allowed, Iterate, Route, allowed_gap, until_stalled
+from .relax.rounded import with_kink
+from .softmax import softmax
+
+PATIENCE = 13  # iterations in which neither the cost nor the residual improves
+WARM_ENOUGH = 10  # times the allowed gap; a smaller gain ends the warm-up
+
+
+def _warmed_newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
+    return gram_newton(problem, warm_up(problem, point, WARM_ENOUGH * allowed(point)), allowed)
+
+
+def _route(problem: Problem) -> Route:
+    if problem.loss.couples_outputs:
+        return softmax
+    if problem.loss.has_kink:
+        return with_kink
+    if problem.penalty.smooth:
+        return _warmed_newton if problem.survey.has_hessian else wide
+    if not problem.summary.wide:
+        return gram_newton
+    return working_set if problem.rows.selects_columns else wide
+
+
+def _near_a_constant(problem: Problem, constant: float) -> Point:
+    """Without an intercept: the multiple of the columns' means that comes nearest to a constant h."""
+    survey, x = problem.survey, np.zeros(problem.shape)
+    x[1:] = np.where(problem.movable[1:], survey.mean / survey.mean_squares[1:], 0.0)
+    sums = problem.rows.sums_about_zero(x, survey.padded_shift)
+    size = np.divide(constant * dot(survey.mean, x[1:]), dot(x, sums[GRADIENT:]) / sums[WEIGHT])
+    return problem.measure(problem.from_raw(np.nan_to_num(size) * x))
+
+
+def auto(problem: Problem, start: Array | Point | None, tol: float, polish: bool = True) -> Iterator[Iterate]:
+    """Without `polish`, least squares goes no further than `tol` asks."""
+    x = problem.baseline.x if start is None else start.x if isinstance(start, Point) else start
+    if problem.quadratic:
+        yield from least_squares(problem, x, tol, polish)
+        return
+    point = problem.point(*start[:3]) if isinstance(start, Point) else problem.measure(x)
+    yield Iterate(problem.to_raw(x), point.cost)
+    if point.cost - problem.j0 > problem.baseline.size:  # a poor start can lie where no curvature is left
+        point = problem.measure(problem.baseline.x)
+    level = None
+    if problem.loss.has_log_link and not problem.intercept:
+        # h = 0 can be absurdly far from log y. Then it is a poor start, and its J₀ would excuse a poor end.
+        level = Baseline(replace(problem.survey, intercept=True), problem.loss)
+        point = cheaper(point, _near_a_constant(problem, level.constant))
+
+    def aim(at: Point) -> float:
+        return allowed_gap(
+            problem, at, tol, min(problem.j0, max(level.data_cost, at.cost)) if level else None
+        )
+
+    bound = NO_BOUND
+    for point, bound, _ in until_stalled(_route(problem)(problem, point, aim), PATIENCE):  # noqa: B020
+        status = "converged" if point.cost - bound.lowest <= aim(point) else None
+        yield Iterate(problem.to_raw(point.x), point.cost, status, bound, point)
+    status = "converged" if point.cost - bound.lowest <= allowed_gap(problem, point, tol) else "stalled"
+    yield Iterate(problem.to_raw(point.x), point.cost, status, bound)

@@ -1,0 +1,1 @@
+"""Quadratic models of J, for `solvers.newton`, and the linear algebra under them."""

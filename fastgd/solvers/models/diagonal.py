@@ -1,0 +1,90 @@
+"""The diagonal of the Hessian, which guides L-BFGS on data whose n × n moments are out of reach."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...compiler import Array
+from ..lbfgs import Preconditioner, quasi_newton
+from ..problem import Point, Problem
+from ..progress import NO_BOUND, Advance, Allowed, Bound
+from ..proofs.estimate import estimate
+from ..proofs.newton import curved_view
+from ..proofs.planes import plane_bound
+from ..relax.saturated import leave_out
+
+FADING, FAINTEST = 1e-3, 1e-30  # shares of a column's first curvature: its rows saturate; the floor
+
+
+def _ridge(problem: Problem) -> Array:
+    return np.append(0.0, np.broadcast_to(problem.penalty.l2, problem.n))
+
+
+def diagonal_at(problem: Problem, x: Array, damping: float = 0.0) -> Array:
+    """The Hessian's own, which fades for a column whose rows saturate."""
+    moments = problem.rows.summarise(0, curved_view(problem, x, damping))
+    squares = np.append(1.0, moments.variance[:-1] + moments.mean_about(problem.survey.shift) ** 2)
+    return squares * (moments.weight / problem.summary.weight) + _ridge(problem)
+
+
+def _decrement(problem: Problem, point: Point) -> float:
+    """What a step would gain if the scaled features were uncorrelated, less each column's own rounding."""
+    survey, free = problem.survey, problem.movable
+    curvature = problem.loss.typical_curvature(point.data_cost, problem.j0) or problem.curvature
+    blur = (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free]
+    squares = (
+        problem.steepest(point)[free] ** 2 / (2 * curvature)
+        - blur**2 * abs(point.cost) / problem.summary.n_rows
+    )
+    return float((np.maximum(squares, 0) / survey.mean_squares[free]).sum())
+
+
+def wide_bound(problem: Problem, point: Point, wanted: float) -> Bound:
+    """From the penalty, or else by the estimate if some coefficient has none."""
+    bound = plane_bound(problem, point, wanted)
+    if point.cost - bound.lowest <= wanted or not np.any(problem.penalty.free):
+        return bound
+    return max(bound, estimate(problem, point, _decrement(problem, point), 1.0, wanted))
+
+
+class Diagonal(Preconditioner):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        squares, m, penalty = problem.survey.mean_squares, problem.summary.n_rows, problem.penalty
+        if penalty.has_l2 and penalty.smooth and penalty.uniform and m < problem.n:
+            # The rows span only m directions. Scaling more columns than that would spread out the
+            # curvature of the rest, which is l2 alone.
+            squares = np.append(1.0, np.maximum(squares[1:], np.partition(squares[1:], -m)[-m]))
+        self._first = problem.curvature * squares + _ridge(problem)
+        self._inverse = np.where(problem.movable, -1 / self._first, 0.0)
+        self._iterations, self._next_try, self._relaxed = itertools.count(), 0, NO_BOUND
+
+    def solve(self, slope: Array) -> Array:
+        return self._inverse * slope
+
+    def prove(self, point: Point, wanted: float) -> Bound:
+        return wide_bound(self.problem, point, wanted)
+
+    def review(self, before: Point, point: Point, bound: Bound, wanted: float, ended: bool) -> Advance:
+        """Watches for columns whose rows saturate, and proves what it can without those rows."""
+        problem, iteration, free = self.problem, next(self._iterations), self.problem.movable
+        residual, unpenalised = _decrement(problem, point), np.any(problem.penalty.free)
+        settled = bound.proven and point.cost - bound.lowest <= wanted
+        if settled or not (
+            problem.loss.can_saturate and (unpenalised or problem.survey.spikes() is not None)
+        ):
+            return Advance(point, bound, residual)
+        diagonal = np.fmax(diagonal_at(problem, point.x), FAINTEST * self._first)
+        if (diagonal < FADING * self._first)[free].any():
+            self._inverse[free] = -1 / diagonal[free]
+            if ended or (before.cost - point.cost <= wanted and iteration >= self._next_try):
+                relaxed, point = leave_out(problem, point, lambda _, saturated: saturated, wanted, wide)
+                self._relaxed, self._next_try = max(self._relaxed, relaxed), 2 * iteration + 1
+                if relaxed != NO_BOUND:  # which replaces an estimate, as that cannot see past a huge entry
+                    bound = max(self._relaxed, bound if bound.proven else NO_BOUND)
+        return Advance(point, bound, residual)
+
+
+def wide(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
+    return quasi_newton(Diagonal(problem), point, allowed)

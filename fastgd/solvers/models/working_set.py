@@ -1,0 +1,182 @@
+"""Kinks in the penalty on wide data: models on a working set of columns.
+
+The set holds the coefficients that are off their kinks, and those of the rest with the largest gradients.
+The line search is a pass over all columns, which gives the duality gap and the next set.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...compiler import Array
+from ...data.rows import Rows
+from ...data.source import View
+from ...data.sparse import SparseRows
+from ...data.threads import map_reduce
+from ...kernels.sparse.coordinate import COEF, CURVATURE, HIGH, L1, L2, MEAN, SLOPE, Columns, sweep, weigh
+from ...kernels.sparse.rows import CSR
+from ..newton import Damping, Model, newton
+from ..problem import Point, Problem, dot
+from ..progress import Advance, Allowed, until_stalled
+from ..proofs.newton import curved_view
+from ..survey import pad
+from .active_set import ActiveSet
+from .diagonal import wide, wide_bound
+
+FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
+ENTERING_SHARE = 0.02  # of all columns may join at once, where no matrix limits the set
+MAX_SWEEPS, FORCING = 100, 0.03  # a step is found to within that share of the first violation
+PATIENCE = 4  # steps that may gain next to nothing
+
+
+class Matrix:
+    """The Hessian on the working set, as a matrix. For squared loss it grows with the set."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE))  # so that X is never copied whole
+        self._columns = np.empty(0, np.int64)
+
+    def _start(self, problem: Problem, columns: Array, view: View) -> None:
+        size = len(columns)
+        moments = problem.rows.reduce(
+            lambda rows: view(rows).narrowed(columns, size).block_summary(size), min_rows=8 * size
+        )
+        self._weight = moments.weight / problem.summary.weight
+        self._mean = moments.mean_about(problem.survey.shift[columns])
+        block = moments.covariance[:-1, :-1]
+        block = self._weight * (block if problem.intercept else block + np.outer(self._mean, self._mean))
+        diagonal = block.diagonal() + problem.penalty.on(columns).l2
+        self._columns, self._unit = columns, np.where(diagonal > 0, diagonal**-0.5, 1.0)
+        self._room = block * self._unit * self._unit[:, None]
+        np.fill_diagonal(self._room, 1.0)
+        self._active = ActiveSet(self._room)
+
+    def _extend(self, problem: Problem, new: Array) -> None:
+        old, columns = len(self._columns), np.append(self._columns, new)
+        size, shift = len(columns), pad(problem.survey.shift[columns])
+
+        def products(rows: Rows) -> Array:
+            part = rows.columns(columns)
+            added = part.columns(np.arange(old, size)).dense_rows(slice(None)) - shift[old:size]
+            return part.transposed(part.weighted(added.T).T, shift)
+
+        block = problem.rows.reduce(products, min_rows=8 * size)[1:] / problem.summary.weight
+        self._mean = problem.survey.mean[columns]
+        block -= np.outer(self._mean, self._mean[old:]) * problem.intercept
+        self._unit = np.append(self._unit, (block[old:].diagonal() + problem.penalty.on(new).l2) ** -0.5)
+        block *= self._unit[:, None] * self._unit[old:]
+        np.fill_diagonal(block[old:], 1.0)
+        if size > len(self._room):
+            smaller, self._room = self._room, np.empty((min(2 * size, self.limit),) * 2)
+            self._room[:old, :old] = smaller[:old, :old]
+        self._room[:size, old:size], self._room[old:size, :size] = block, block.T
+        self._columns, self._active.hessian = columns, self._room[:size, :size]
+
+    def step(self, problem: Problem, point: Point, chosen: Array, view: View) -> Array:
+        new = chosen[np.bincount(self._columns, minlength=problem.n)[chosen] == 0]
+        size = len(self._columns) + len(new)
+        if not problem.loss.is_quadratic or 3 * len(new) > size or size > self.limit:
+            self._start(problem, chosen, view)
+        elif len(new):
+            self._extend(problem, new)
+        places, unit, step = 1 + self._columns, self._unit, np.zeros(problem.shape)
+        penalty, coef, tilt = (
+            problem.penalty.on(self._columns),
+            point.x[places],
+            point.slope[0] * problem.intercept,
+        )
+        reduced = (point.slope[places] + penalty.l2 * coef - tilt * self._mean) * unit
+        step[places] = move = (
+            self._active.minimise(reduced, coef / unit, penalty.kinks_in(unit)) * unit - coef
+        )
+        step[0] = -np.divide(tilt, self._weight) - dot(self._mean, move) if problem.intercept else 0.0
+        return step
+
+
+class Sweeps:
+    """Coordinate descent on a sparse matrix by columns, which needs no Hessian."""
+
+    def __init__(self, problem: Problem, rows: SparseRows) -> None:
+        origin, rest = rows.split(problem.survey.shift)
+        by_column = rows.matrix(origin).tocsc()
+        self._columns = CSR(by_column.data, by_column.indices, by_column.indptr, rows.n_rows)
+        self._weighted = np.empty(len(by_column.data))
+        self._rest, self._rng, self.slow = rest, np.random.default_rng(0), False
+
+    def step(self, problem: Problem, point: Point, chosen: Array, view: View) -> Array:
+        def row_weights(rows: Rows) -> list[Array]:
+            return [view(rows).weighted(np.ones(rows.n_rows))]
+
+        weights = np.concatenate(problem.rows.reduce(row_weights)) / problem.summary.weight
+        columns, total = Columns(self._columns, self._weighted, chosen), weights.sum()
+        moves, state = np.zeros(len(weights) + 1), np.empty((len(chosen), HIGH + 1))
+        map_reduce(
+            lambda k: weigh(columns._replace(chosen=chosen[k::4]), weights, state[k::4]), 4, lambda *_: None
+        )
+        for place, values in enumerate(problem.penalty.on(chosen).fields, L1):
+            state[:, place] = values
+        state[:, MEAN] *= problem.intercept / total
+        centred = state[:, CURVATURE] - total * state[:, MEAN] ** 2
+        state[:, CURVATURE] = np.maximum(centred, 1e-12 * state[:, CURVATURE]) + state[:, L2]
+        mean, level = state[:, MEAN] - self._rest[chosen], point.slope[0] * problem.intercept
+        state[:, COEF], state[:, SLOPE] = point.x[1 + chosen], point.slope[1 + chosen] - level * mean
+        order, first = np.flatnonzero(state[:, CURVATURE] > 0), 0.0
+        for count in range(MAX_SWEEPS):
+            self.slow = count > MAX_SWEEPS // 2
+            self._rng.shuffle(order)
+            worst = sweep(columns, order, moves, total, state)
+            first = first or worst
+            if worst <= FORCING * first:
+                break
+        step = np.zeros(problem.shape)
+        step[1 + chosen] = move = state[:, COEF] - point.x[1 + chosen]
+        step[0] = (-level / total - dot(mean, move)) * problem.intercept
+        return step
+
+
+class WorkingSet(Model):
+    def __init__(self, problem: Problem, point: Point, step: Array) -> None:
+        super().__init__(problem, point)
+        self._step = step
+
+    def step(self) -> Array:
+        return self._step
+
+    def residual(self, gap: float) -> float:
+        return gap
+
+
+def _choose(problem: Problem, point: Point, loose: Array, most: int) -> Array:
+    (held,), pull = np.nonzero(loose), problem.steepest(point)[1:]
+    (entering,) = np.nonzero((pull != 0) & ~loose)
+    count = min(
+        max(FIRST_SIZE, len(held), int(ENTERING_SHARE * most) * (most == problem.n)), most - len(held)
+    )
+    if len(entering) > count > 0:
+        strengths = pull[entering] ** 2 / problem.survey.mean_squares[1 + entering]
+        entering = entering[np.argpartition(-strengths, count)[:count]]
+    return np.sort(np.append(held, entering))
+
+
+def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> WorkingSet | None:
+    """None if the set has outgrown its matrix."""
+    matrix = problem.kept("matrix", problem.penalty.l2, lambda: Matrix(problem))
+    sweeps = problem.kept(
+        "sweeps", None, lambda: (rows := problem.rows.as_sparse()) and Sweeps(problem, rows)
+    )
+    loose = problem.movable[1:] & ~problem.penalty.at_kink(point.x[1:])
+    fits = np.count_nonzero(loose) < 0.9 * matrix.limit
+    solver = sweeps if sweeps and not (sweeps.slow and fits) else matrix if fits else None
+    chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else problem.n)
+    if solver is None or not len(chosen):
+        return None
+    view = (lambda rows: rows) if problem.loss.is_quadratic else curved_view(problem, point.x, damping.level)
+    return WorkingSet(problem, point, solver.step(problem, point, chosen, view))
+
+
+def working_set(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
+    """If its steps stall, L-BFGS takes over."""
+    for advance in until_stalled(newton(_build, wide_bound, problem, point, allowed), PATIENCE, allowed):
+        point = advance.point
+        yield advance
+    yield from wide(problem, point, allowed)

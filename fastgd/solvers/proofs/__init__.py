@@ -1,0 +1,1 @@
+"""Lower bounds on J*. No solver stops on a small change in cost."""
