@@ -22,7 +22,7 @@ from .kernels.sparse.rows import CSR
 from .losses import Huber, Quantile, Tweedie, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
-from .ops.rls import rls_filter, rls_state, rls_step
+from .ops.rls import rls_covariance, rls_filter, rls_state, rls_step, rls_variance
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
 from .optimizers import FTRL, AdaGrad, Adam, Momentum, custom_optimizer
@@ -69,9 +69,11 @@ __all__ = [
     "predict",
     "predict_row",
     "reference",
+    "rls_covariance",
     "rls_filter",
     "rls_state",
     "rls_step",
+    "rls_variance",
     "set_num_threads",
     "sgd_epoch",
     "sgd_step",

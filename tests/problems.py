@@ -56,6 +56,7 @@ class Case:
     simpler: tuple = ()  # cases whose minima are also worth trying here
     slack: float = 0.0  # of J₀, for data that is itself rounded
     judged_as: object = None  # the same columns, without those that differ from others only by rounding
+    huge: bool = False  # whether some entries are
     extra: object = None  # `penalty_factor`, `standardize_penalty` and `bounds`
 
     @property
@@ -332,13 +333,13 @@ def _some_rows(rng, m):
 
 def _huge_entries(rng, case):
     rows = _some_rows(rng, len(case.y))
-    case.simpler = (case.rows(~rows),)
+    case.simpler, case.huge = (case.rows(~rows),), True
     case.X[rows, rng.integers(case.X.shape[1])] = _huge(rng)
 
 
 def _huge_rows(rng, case):
     rows = _some_rows(rng, len(case.y))
-    case.simpler = (case.rows(~rows),)
+    case.simpler, case.huge = (case.rows(~rows),), True
     case.X[rows] = _huge(rng) * (1 if rng.random() < 0.5 else rng.normal(size=case.X[rows].shape))
 
 

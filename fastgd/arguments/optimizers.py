@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..compiler import Array, jitable, twin
+from ..compiler import Array, embeddable, jitable, twin
 from ..compiler.formula import frozen, is_member
-from ..compiler.inlining import constant, converted, empty_vector, refusal
+from ..compiler.inlining import converted, empty_vector, refusal
 from ..errors import refuse
 from ..kernels.scan import extremes
 from ..kernels.steps import no_values, slot_numbers
-from ..kernels.workspace import SLOTS, TAG, UPDATES, new_state
+from ..kernels.workspace import SLOTS, TAG, UPDATES, facts_of, new_state
 from ..optimizers import Optimizer
 from .arrays import FLOAT64, in_precision, may_overlap, updatable, vector
 from .numbers import describe, non_negative, wrong_type
@@ -57,22 +57,13 @@ def _state_array_type(rule: Any, state: Any) -> Any:
     return lambda rule, state: updatable("state", state)
 
 
-def _facts(rule: Any) -> tuple[int, bool]:
-    return rule.state_tag, rule.divides_by_lr
-
-
-@twin(_facts)
-def _facts_of_type(rule: Any) -> Any:
-    return constant(_facts(rule.instance_class))
-
-
 @jitable
 def checked_state(rule: Any, state: Any, theta: Array, least_lr: float, l1: float) -> Array:
     """Checks all that goes with an optimizer. With none, the state is empty."""
     array = _state_array(rule, state)
     if rule is not None:
         rule.check_fields()
-        tag, divides_by_lr = _facts(rule)
+        tag, divides_by_lr = facts_of(rule)
         if len(array) < SLOTS or array[TAG] != tag or not 0 <= array[UPDATES] < 2.0**53:
             refuse(
                 "state must come from optimizer_state, for this kind of optimizer", "another's for {}", rule
@@ -115,6 +106,7 @@ def _checked_lrs(lr: Any, count: Any) -> Any:
     return _varying_lr if isinstance(lr, types.Array) else _constant_lr
 
 
+@embeddable
 def optimizer_state(optimizer: Any, theta: Any) -> Array:
     """A new state for `optimizer` to update `theta` with.
 
@@ -136,7 +128,8 @@ def optimizer_state(optimizer: Any, theta: Any) -> Array:
     >>> fastgd.batch_step([1.0, 2.0], [2.0, 4.0], theta, 0.1, optimizer=adam, state=state), theta.round(6)
     (5.0, array([0.1, 0.1]))
     """
-    if (rule := as_rule(optimizer)) is None:
+    if optimizer is None:
         raise TypeError("plain steps have no state; leave out both optimizer and state")
+    rule = as_rule(optimizer)
     rule.check_fields()
     return new_state(rule, checked_theta(theta).size)

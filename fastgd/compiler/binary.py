@@ -56,8 +56,8 @@ class _Library(codegen.JITCodeLibrary):
                 function.linkage = binding.Linkage.internal
         # Kernels are unrolled and vectorised by hand, so LLVM's costliest passes would gain nothing.
         tuning = binding.create_pipeline_tuning_options(speed_level=3)
-        tuning.slp_vectorization = tuning.loop_unrolling = tuning.loop_interleaving = False
-        tuning.loop_vectorization = True
+        tuning.slp_vectorization = tuning.loop_interleaving = False
+        tuning.loop_vectorization = tuning.loop_unrolling = True
         # Cheap passes shrink the code first. A builder serves one run only.
         cleanup = binding.create_new_module_pass_manager()
         for step in CLEANUP:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..compiler import Buffer, Input, Output, jitable, small_kernel
-from .steps import shrunk
+from .steps import plainly_updated
 
 
 @small_kernel
@@ -15,8 +15,9 @@ def descend(theta: Output, gradient: Input, lr: float, l1: float, n: int) -> boo
         if not math.isfinite(theta.dtype.type(theta[j] - lr * gradient[j])):
             return False
     for j in range(len(theta)):
-        moved = theta[j] - lr * gradient[j]
-        theta[j] = shrunk(moved, lr * l1) if l1 and j >= len(theta) - n else moved
+        theta[j] = plainly_updated(
+            np.float64(theta[j]), gradient[j], (1.0, -lr, lr * l1 * (j >= len(theta) - n))
+        )
     return True
 
 
@@ -53,5 +54,12 @@ def fill(target: Output, value: float) -> None:
 def copy_of(values: Input) -> Buffer:
     """In float64."""
     copy = np.empty(len(values))
+    assign(copy, values)
+    return copy
+
+
+@jitable
+def copy_like(values: Input) -> Buffer:
+    copy = np.empty(len(values), values.dtype)
     assign(copy, values)
     return copy

@@ -100,6 +100,14 @@ def shrunk(coef: Any, threshold: Any) -> Any:
     return math.copysign(max(abs(coef) - threshold, 0.0), coef) + 0.0
 
 
+@inline
+def plainly_updated(coef: Any, x: Any, move: tuple[Any, Any, float]) -> Any:
+    """The plain update. `move` is the decay, the factor on x, and the threshold."""
+    decay, factor, threshold = move
+    moved = simd.multiply_add(x, factor, coef * decay)
+    return shrunk(moved, threshold) if threshold else moved
+
+
 def slot_numbers(rule: Optimizer) -> tuple[int, ...]:
     """0, 1, … for each slot. A rule that has none gets one all the same, as a tile cannot be empty."""
     return tuple(range(max(rule.n_slots, 1)))

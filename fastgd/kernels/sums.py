@@ -99,6 +99,25 @@ def weighted_loss(loss: Loss, h: float, y: float, weight: float) -> tuple[float,
     return weighted(weight, value, slope, h, y)
 
 
+def slope_of(loss: Loss, h: float, y: float) -> float:
+    """For a step, which needs no value."""
+    return loss.value_and_slope(h, y)[1]
+
+
+@twin(slope_of)
+def _slope_of(loss: Any, h: Any, y: Any) -> Any:
+    """On a vector, ours call no maths library, which would spill every register."""
+    if not loss.instance_class.vectorised:
+        return slope_of
+    return lambda loss, h, y: simd.unpack(loss.value_and_slope(simd.pack((h, h)), simd.pack((y, y)))[1])[0]
+
+
+@inline
+def weighted_slope(loss: Loss, h: float, y: float, weight: float) -> float:
+    """It is not finite unless h and y are, or the loss hides that."""
+    return weighted(weight, 0.0, slope_of(loss, h, y), h, y)[1]
+
+
 @inline
 def with_offset(h: float, targets: Targets, i: int) -> float:
     return h + targets.offset[i] if len(targets.offset) else h

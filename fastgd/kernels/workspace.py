@@ -9,10 +9,12 @@ of `theta`. Users store states, so that layout is fixed.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ..compiler import Buffer, Input, Output, jitable, small_kernel
+from ..compiler import Buffer, Input, Output, jitable, small_kernel, twin
+from ..compiler.inlining import constant
 from ..compiler.views import as_matrix
 from ..optimizers import Optimizer
 from .steps import slot_numbers
@@ -21,9 +23,19 @@ TAG, UPDATES, SLOTS = range(3)
 EVERY_PLACE = np.empty(0, np.int64)
 
 
+def facts_of(rule: Optimizer) -> tuple[int, bool]:
+    return rule.state_tag, rule.divides_by_lr
+
+
+@twin(facts_of)
+def _facts_of(rule: Any) -> Any:
+    return constant(facts_of(rule.instance_class))
+
+
+@jitable
 def new_state(rule: Optimizer, length: int) -> Buffer:
     state = np.zeros(SLOTS + len(slot_numbers(rule)) * length)
-    state[TAG] = rule.state_tag
+    state[TAG] = facts_of(rule)[0]
     return state
 
 

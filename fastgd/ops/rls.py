@@ -5,23 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments.arrays import check_theta, may_overlap, result_dtype, updatable, vector
-from ..arguments.labels import check_pair
+from ..arguments.arrays import check_theta, may_overlap, updatable, vector
 from ..arguments.numbers import checked_forget, number
 from ..arguments.sparse import dense_row
-from ..compiler import Array, jitable, public_kernel, twin
+from ..arguments.streams import checked_stream
+from ..arguments.targets import LARGEST, refuse_outside
+from ..compiler import Array, embeddable, jitable, public_kernel, twin
 from ..compiler.inlining import constant
+from ..compiler.views import as_matrix
 from ..data.source import check_finite
 from ..errors import refuse
-from ..kernels.buffers import scratch
 from ..kernels.commit import assign, fill, storable
 from ..kernels.dense.row import predict_one
-from ..kernels.triangular import rls
-from .lms import gave_nan, signal_and_history
+from ..kernels.triangular import rls, uncertainty
+from .lms import gave_nan
 
 MAX_LENGTH = 4096  # 134 MB of state
 
 
+@embeddable
 def rls_state(theta: Any, *, prior: float | None = None) -> Array:
     """A new state for `rls_step` or `rls_filter`, which remembers `theta` as the start.
 
@@ -46,35 +48,59 @@ def rls_state(theta: Any, *, prior: float | None = None) -> Array:
     """
     start, strength = vector("theta", theta), 1.0 if prior is None else number("prior", prior)
     if not 1 <= len(start) <= MAX_LENGTH:
-        refuse(f"theta must have from 1 to {MAX_LENGTH:,} values; for more, use sgd_step", "{}", len(start))
+        refuse("theta must have from 1 to 4,096 values; for more, use sgd_step", "{}", len(start))
     if not 1e-100 <= strength <= 1e100:
         refuse("prior must be above 0, from 1e-100 to 1e100", "{}", strength)
-    check_finite("theta", start, place="position")
+    if not storable(start, start):
+        refuse_outside("theta must be finite", start, -LARGEST, LARGEST, "position")
     size = rls.state_size(length := len(start))
     memory = np.zeros(size + 8)
-    state = memory[-memory.ctypes.data % 64 // 8 :][:size]  # so that no vector straddles two cache lines
+    state = memory[-np.int64(memory.ctypes.data) % 64 // 8 :][:size]  # on whole cache lines
     state[rls.TAG], state[rls.X0] = rls.RLS_TAG, -1
-    matrix = state[rls.HEADER :].reshape(length + rls.EXTRA, -1)
-    matrix[:length, length] = start
+    matrix = as_matrix(state, rls.HEADER, length + rls.EXTRA, rls.width_of(length))
+    assign(matrix[:length, length], start)
     if prior is not None:
-        matrix[rls.INVERSE_PIVOTS, :length], matrix[rls.SQUARES, :length] = 1 / strength, strength
+        fill(matrix[rls.INVERSE_PIVOTS, :length], 1 / strength)
+        fill(matrix[rls.SQUARES, :length], strength)
     return state
+
+
+@jitable
+def _check_kind(state: Array) -> None:
+    if (
+        state.itemsize != 8
+        or len(state) < rls.HEADER
+        or state.strides[0] != 8
+        or state[rls.TAG] != rls.RLS_TAG
+    ):
+        refuse("state must come from rls_state, and stay a contiguous float64 array", "{}", "another")
+
+
+@jitable
+def _length_of(state: Array) -> int:
+    """Of the `theta` that the state was made for."""
+    _check_kind(state)
+    length = max(int(math.sqrt(len(state))) - 8, 1)
+    while rls.state_size(length) < len(state):
+        length += 1
+    if rls.state_size(length) != len(state):
+        refuse("state must come from rls_state, and stay whole", "{} numbers", len(state))
+    return length
+
+
+@jitable
+def _check_intercept(state: Array, length: int, n: int) -> None:
+    if state[rls.X0] != -1 and state[rls.X0] != length - n:
+        refuse("state must always be used with an intercept, or always without", "{} features", n)
 
 
 @jitable
 def _checked_state(state: Any, theta: Array, n: int) -> Array:
     array = updatable("state", state)
-    if (
-        array.itemsize != 8
-        or len(array) < rls.HEADER
-        or array.strides[0] != 8
-        or array[rls.TAG] != rls.RLS_TAG
-    ):
-        refuse("state must come from rls_state, and stay a contiguous float64 array", "{}", "another")
+    _check_kind(array)
     if len(array) != rls.state_size(len(theta)):
         refuse("state must be made for a theta of this length", "another's, for {} values", len(theta))
-    if array[rls.X0] != -1 and array[rls.X0] != len(theta) - n:
-        refuse("state must always be used with an intercept, or always without", "{} features", n)
+    _check_intercept(array, len(theta), n)
     if may_overlap(array, theta):
         refuse("state and theta must lie apart in memory", "{}", "views of one array")
     return array
@@ -129,21 +155,29 @@ def rls_step(
         refuse("weight must be at least 0", "{}", share)
     check_theta(values, len(features))
     memory, h = _checked_state(state, values, len(features)), predict_one(features, values)
-    if math.isfinite(h) and rls.step(features, target, values, memory, decay, share):
+    if math.isfinite(h) and not math.isnan(rls.step(features, target, values, memory, decay, share)):
         return h
     return _failed("x", features, "y", target, "weight", share, "theta", values, "state", memory)
 
 
 @public_kernel(failed=gave_nan)
 def rls_filter(
-    signal: Any, desired: Any, taps: Array, state: Array, *, forget: float = 1.0, history: Array | None = None
+    signal: Any,
+    desired: Any,
+    taps: Array,
+    state: Array,
+    *,
+    forget: float = 1.0,
+    history: Array | None = None,
+    out: tuple[Array, Array] | None = None,
 ) -> tuple[Array, Array]:
     """`rls_step` over a sliding window of `signal`, in O(n²) a sample.
 
     Parameters
     ----------
-    signal, desired, taps, history
-        As in `lms_filter`.
+    signal, desired, taps, history, out
+        As in `lms_filter`. With `out` and more than 82 taps, the state cannot be copied: a sample then
+        takes about twice as long, and after an overflow all is as it was before that sample.
     state, forget
         As in `rls_step`.
 
@@ -159,22 +193,73 @@ def rls_filter(
     >>> taps.round(4)
     array([ 3., -1.])
     """
-    check_pair("signal", signal, "desired", desired)
-    heard, wanted, weights = vector("signal", signal), vector("desired", desired), updatable("taps", taps)
-    (samples, past), m, n = signal_and_history(heard, wanted, weights, history), len(heard), len(weights)
-    decay, memory = checked_forget(forget), _checked_state(state, weights, n)
-    work, backwards = scratch(1, len(memory), np.float64)[0][: len(memory)], np.empty(len(samples))
-    assign(work, memory)
-    assign(backwards, samples[::-1])
-    dtype = result_dtype(heard.dtype, weights)
-    output, error, updated = np.empty(m, dtype), np.empty(m, dtype), np.empty(n)
-    finite = rls.run_filter(backwards, wanted, updated, work, decay, output, error)
-    if finite and storable(work, work) and storable(weights, updated) and storable(past, samples[m:]):
-        assign(memory, work)
-        assign(weights, updated)
-        assign(past, samples[m:])
+    weights, decay = updatable("taps", taps), checked_forget(forget)
+    memory = _checked_state(state, weights, len(weights))
+    past, heard, wanted, output, error = stream = checked_stream(
+        signal, desired, weights, history, out, memory
+    )
+    if out is not None and len(memory) > rls.ON_STACK:
+        finite = rls.filter_by_sample(stream, weights, memory, decay)
     else:
-        nan = _failed("signal", heard, "desired", wanted, "history", past, "state", memory)
-        fill(output, nan)
-        fill(error, nan)
+        finite = rls.run_filter(stream, weights, memory, decay)
+    if not finite:
+        fill(output, math.nan)
+        fill(error, math.nan)
+        _failed("signal", heard, "desired", wanted, "history", past, "state", memory)
     return output, error
+
+
+@public_kernel()
+def rls_variance(x: Any, state: Any) -> float:
+    """aᵀA⁻¹a, where a is x with its 1 for an intercept, and A holds the weighted rows so far and the prior.
+
+    Times the noise's variance, it is the variance of the prediction for x. It changes nothing.
+
+    Parameters
+    ----------
+    x : array of shape (n,)
+    state : array
+        From `rls_state`, best with a `prior`: with the default one it is inf until every column has moved.
+        An intercept is free, so with one it is inf before the first row. A bandit uses a column of ones.
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> fastgd.rls_variance([3.0, 4.0], fastgd.rls_state(np.zeros(2), prior=5.0))
+    5.0
+    """
+    features, memory = dense_row(x), vector("state", state)
+    if not 0 <= (length := _length_of(memory)) - len(features) <= 1:
+        refuse(
+            "x must have a value for each coefficient of the state",
+            "{} for a theta of {}",
+            len(features),
+            length,
+        )
+    _check_intercept(memory, length, len(features))
+    return uncertainty.variance(features, memory, length)
+
+
+@public_kernel()
+def rls_covariance(state: Any) -> Array:
+    """A⁻¹, as in `rls_variance`, in the order of `theta`. Times the noise's variance, it is that of `theta`.
+
+    Parameters
+    ----------
+    state : array
+
+    Returns
+    -------
+    float64 array of shape (len(theta), len(theta))
+
+    Examples
+    --------
+    >>> fastgd.rls_covariance(fastgd.rls_state(np.zeros(1), prior=4.0))
+    array([[0.25]])
+    """
+    length = _length_of(memory := vector("state", state))
+    uncertainty.fill_covariance(memory, result := np.zeros((length, length)))
+    return result

@@ -3,24 +3,20 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ..arguments.arrays import check_theta, may_overlap
 from ..arguments.numbers import checked_eps, non_negative, number
 from ..arguments.optimizers import as_rule, checked_state
 from ..arguments.outputs import by_outputs, outputs_of, theta_for_row, updatable_theta
-from ..arguments.sparse import ALL_ROWS, fast_row, is_type_of, one_row
+from ..arguments.sparse import fast_row, is_type_of, one_row
 from ..arguments.targets import checked_loss, row_target
 from ..compiler import Array, jitable, public_kernel
 from ..compiler.inlining import either
 from ..errors import refuse
 from ..kernels.commit import copy_of
 from ..kernels.dense.row import optimise_one, predict_one, step_one
-from ..kernels.sparse.narrowing import narrowed
-from ..kernels.sparse.row import SparseRow, add_to_dense, is_rising, predict_sparse, step_distinct
-from ..kernels.sparse.rows import CSR
-from ..kernels.steps import RowStep, is_lazy
-from ..kernels.workspace import checkout, commit, count_update, slots_in, updates_in
+from ..kernels.sparse.row import SparseRow, careful_step, predict_sparse, quick_step
+from ..kernels.steps import RowStep
+from ..kernels.workspace import count_update, slots_in, updates_in
 from ..losses import Loss
 from . import outputs
 from .passes import failed
@@ -67,22 +63,18 @@ def _step_dense(
 def _step_sparse(
     x: SparseRow, y: float, theta: Array, state: Array, loss: Loss, step: RowStep, rule: Any
 ) -> float:
-    """The dense step, on only the row's own columns if it would leave the others as they are."""
     check_theta(theta, x.n_features)
-    if step.l1 or step.l2 or not is_lazy(rule):
-        dense = np.zeros(x.n_features)
-        add_to_dense(x.data, x.indices, dense)
-        return _step_dense(dense, y, theta, state, loss, step, rule)
-    apart = not (may_overlap(x.data, theta) or may_overlap(x.indices, theta))
-    if not (len(state) or step.eps) and apart and is_rising(x.indices):
-        return step_distinct(x, y, theta, loss, step)
-    indptr = np.zeros(2, np.int64)
-    indptr[1] = len(x.data)
-    X, places = narrowed(CSR(x.data, x.indices, indptr, x.n_features), ALL_ROWS, len(theta) - x.n_features)
-    dense, work = np.zeros(X.n_features), checkout(theta, state, places)
-    add_to_dense(X.data, X.indices, dense)
-    h = _update(dense, y, work[:, 0], work[:, 1:].T, loss, step, rule)
-    return h if not math.isnan(h) and commit(work, theta, state, places, 1) else math.nan
+    if rule is None:
+        apart = not (may_overlap(x.data, theta) or may_overlap(x.indices, theta))
+        if (
+            apart
+            and not (step.l1 or step.l2 or step.eps)
+            and not math.isnan(h := quick_step(x, y, theta, loss, step))
+        ):
+            return h
+    h = careful_step(x, y, theta, slots_in(state, len(theta)), loss, step, rule)
+    count_update(state, not math.isnan(h))
+    return h
 
 
 @jitable

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .losses import value_and_slope
 from .optimizers import update
-from .rls import rls_step, share_prior
+from .rls import rls_covariance, rls_step, rls_variance, share_prior
 
 __all__ = [
     "batch_step",
@@ -22,8 +22,10 @@ __all__ = [
     "lms_filter",
     "predict",
     "predict_row",
+    "rls_covariance",
     "rls_filter",
     "rls_step",
+    "rls_variance",
     "sgd_epoch",
     "sgd_step",
 ]
@@ -256,13 +258,14 @@ def lms_filter(
     eps: float | None = None,
     history: _Array | None = None,
     l2: float = 0.0,
+    out: tuple[_Array, _Array] | None = None,
 ) -> tuple[_Array, _Array]:
     lrs = np.broadcast_to(lr, len(signal))
 
     def step(t: int, x: _Array, y: float) -> float:
         return sgd_step(x, y, taps, lrs[t], l2=l2, normalized=normalized, eps=eps)
 
-    return _filter(step, signal, desired, taps, history)
+    return _filter(step, signal, desired, taps, history, out)
 
 
 def rls_filter(
@@ -273,16 +276,17 @@ def rls_filter(
     *,
     forget: float = 1.0,
     history: _Array | None = None,
+    out: tuple[_Array, _Array] | None = None,
 ) -> tuple[_Array, _Array]:
     def step(t: int, x: _Array, y: float) -> float:
         share_prior(state, x)
         return rls_step(x, y, taps, state, forget=forget)
 
-    return _filter(step, signal, desired, taps, history)
+    return _filter(step, signal, desired, taps, history, out)
 
 
 def _filter(
-    step: Any, signal: Any, desired: Any, taps: _Array, history: _Array | None
+    step: Any, signal: Any, desired: Any, taps: _Array, history: _Array | None, out: Any
 ) -> tuple[_Array, _Array]:
     n = len(taps)
     samples = np.concatenate([np.zeros(n - 1) if history is None else history, signal], dtype=np.float64)
@@ -292,4 +296,7 @@ def _filter(
         output[t] = step(t, newest_first, desired[t])
     if history is not None:
         history[:] = samples[len(signal) :]
+    if out is not None:
+        out[0][:], out[1][:] = output, desired - output
+        return out
     return _result(output, signal, taps), _result(desired - output, signal, taps)

@@ -53,3 +53,25 @@ def rls_step(
     h = float(np.r_[1.0, x][-len(theta) :] @ theta)
     theta[:] = _add_row(state, x, y, len(theta), forget, weight)
     return h
+
+
+def _inverse(state: _Array, x0: int | None) -> _Array:
+    """A⁻¹ from the factor. `x0` is None to take from the state whether there is an intercept."""
+    length = next(n for n in range(1, 4097) if 8 + (n + 5) * (n // 8 + 1) * 8 == len(state))
+    table, x0 = _table(state, length), int(state[2] == 1) if x0 is None else x0
+    U, inverse_pivots = table[:length, :length] + np.eye(length), table[-5, :length].copy()
+    if not inverse_pivots[x0:].all() or (x0 and not state[3]):
+        return np.full((length, length), np.inf)
+    if x0:
+        U[0], inverse_pivots[0] = U[0] + table[-3, :length], 1 / state[3]
+    return np.linalg.inv(U) * inverse_pivots @ np.linalg.inv(U).T
+
+
+def rls_covariance(state: Any) -> _Array:
+    return _inverse(state, None)
+
+
+def rls_variance(x: Any, state: Any) -> float:
+    x0 = len(rls_covariance(state)) - len(x)
+    a, inverse = np.r_[[1.0] * x0, x], _inverse(state, x0)
+    return float(a @ inverse @ a) if np.isfinite(inverse).all() else np.inf

@@ -66,6 +66,7 @@ class Preconditioner(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self.stale = False  # whether it has changed so much that the earlier steps must be forgotten
 
     @abstractmethod
     def solve(self, slope: Array) -> Array:
@@ -90,6 +91,8 @@ def quasi_newton(guide: Preconditioner, point: Point, allowed: Allowed) -> Itera
         ):
             point, taken, wanted = found, taken + 1, allowed(found)
             bound = max(bound, guide.prove(point, wanted))
+            if guide.stale:
+                steps, guide.stale = lbfgs(guide.problem, point, guide.solve), False
         ended = taken < STEPS_PER_ITERATION or point.cost - bound.lowest <= wanted
         advance = guide.review(before, point, bound, wanted, ended)
         yield advance

@@ -25,6 +25,8 @@ def is_far_too_large(case, model, rivals, allowance):
         case.X[case.shares > 0].astype(float),
         1 + case.of_residual * abs(case.y[case.shares > 0]).max(),
     )
+    if case.huge or len(X) <= X.shape[1]:  # with so few rows, any exact fit is as good as another
+        return False
     costs, coefs = rivals
     sizes = [reach + (np.abs(coef) * np.ptp(X, axis=0)).max() for coef in (model.coef, *coefs)]
     return sizes[0] > 1000 * np.min(sizes[1:], where=costs <= np.nanmin(costs) + allowance, initial=np.inf)
@@ -62,9 +64,7 @@ def checked_fit(case, tol, X=None, **options):
         with np.errstate(all="ignore"):
             gap, allowance = gap_and_allowance(case, model, tol, rivals := case.rivals(model))
             assert gap <= allowance, "a false promise"
-            assert case.simpler or not is_far_too_large(case, model, rivals, allowance), (
-                "runaway coefficients"
-            )
+            assert not is_far_too_large(case, model, rivals, allowance), "runaway coefficients"
     return model
 
 

@@ -18,6 +18,16 @@ def _horner(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     return functools.reduce(lambda total, term: multiply_add(builder, total, x, term), constants)
 
 
+def _estrin(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
+    """A few more operations than Horner's rule, and a third of its latency."""
+    terms = [ir.Constant(x.type, value) for value in coefficients[1:]]
+    power = x
+    while len(terms) > 1:
+        paired = [multiply_add(builder, terms[k + 1], power, terms[k]) for k in range(0, len(terms) - 1, 2)]
+        terms, power = paired + terms[2 * len(paired) :], builder.fmul(power, power)
+    return multiply_add(builder, terms[0], x, ir.Constant(x.type, coefficients[0]))
+
+
 def _format(x: Any) -> tuple[Any, Any]:
     """The facts of the lanes' float type, and the vector type of their bits."""
     facts = np.finfo(np.float64 if x.type.element == ir.DoubleType() else np.float32)
@@ -43,7 +53,8 @@ def exp(builder: Any, x: Any) -> Any:
     power = builder.bitcast(
         builder.shl(builder.bitcast(biased, bits), ir.Constant(bits, facts.nmant)), x.type
     )
-    series = _horner(builder, x, [2 / math.factorial(degree) for degree in range(14 if double else 8)])
+    polynomial = _estrin if x.type.count <= 2 else _horner  # a step waits for its one row
+    series = polynomial(builder, x, [2 / math.factorial(degree) for degree in range(14 if double else 8)])
     return builder.fmul(series, power)
 
 

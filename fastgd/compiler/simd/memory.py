@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np import arrayobj
 
 from .vector import (
     I32,
@@ -138,6 +139,22 @@ def _writer(adding: bool) -> Any:
 # Whole vectors from `array[index]` on, in the array's precision. Its last axis must be contiguous.
 store = _writer(adding=False)
 add_to = _writer(adding=True)
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_: Any, size: Any, like: Any) -> Any:
+    """An aligned array of a constant size, in the dtype of `like`. It lasts until this function returns."""
+    kind = types.Array(getattr(like, "dtype", like), 1, "C")
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            data = builder.alloca(context.get_data_type(kind.dtype), size.literal_value)
+            data.align = LINE
+        array, item = context.make_array(kind)(context, builder), _item_size(context, kind)
+        arrayobj.populate_array(array, data, [I64(size.literal_value)], [item], item, None)
+        return array._getvalue()
+
+    return kind(size, like), generate
 
 
 @intrinsic

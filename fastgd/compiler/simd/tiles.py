@@ -126,6 +126,13 @@ def unpack(_: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def shifted_in(_: Any, earlier: Any, vector: Any) -> Any:
+    """`vector` moved up a lane, with the last of `earlier` in its first."""
+    places = range(vector.lanes - 1, 2 * vector.lanes - 1)
+    return vector(vector, vector), lambda _, builder, __, args: shuffle(builder, *args, places)
+
+
+@intrinsic
 def transpose(_: Any, tile: Any) -> Any:
     """Transposes k vectors of k lanes."""
     size = len(tile)

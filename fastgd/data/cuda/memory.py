@@ -32,7 +32,7 @@ def sent(name: str, values: Array) -> Any:
 
 
 def on_grid(kernel: Any, blocks: int, threads: int) -> Any:
-    """`kernel[blocks, threads]`, without numba-cuda's warning that a grid is small, as it is for small data."""
+    """`kernel[blocks, threads]`, without numba-cuda's warning of a small grid, which suits small data."""
     with _configuring:
         wanted, config.CUDA_LOW_OCCUPANCY_WARNINGS = config.CUDA_LOW_OCCUPANCY_WARNINGS, 0
         try:

@@ -44,7 +44,7 @@ def _transpose_rows(X: Input, memory: Buffer) -> None:
 
 @inline
 def to_columns(X: Input, columns: Buffer) -> None:
-    """Copies a block to rows of `STRIDE`. What lies past its end, in the last vector of a column, is finite."""
+    """Copies a block to rows of `STRIDE`. What lies past its end, in a column's last vector, is finite."""
     if products.by_column(X):
         _copy_columns(X, columns[0])
     else:

@@ -21,6 +21,47 @@ def _store_first(array: Output, j: int, vector: Any, count: int) -> None:
                 array[j + lane] = values[lane]
 
 
+@inline
+def optimise_pass(
+    rule: Optimizer,
+    theta: Output,
+    slots: Output,
+    x: Input,
+    factors: Any,
+    moment: tuple[float, int],
+    writing: int,
+) -> bool:
+    """A dry run, or the update itself. Returns whether all is finite: times 0, any other number gives NaN."""
+    (of_intercept, of_x, l2), x0, numbers = factors, len(theta) - len(x), slot_numbers(rule)
+    zero = simd.register(0.0)
+    faults, fault = zero, 0.0
+    for j in range(0, len(x), simd.lanes(zero)):
+        left = len(x) - j
+        coef = simd.load(theta, x0 + j, zero, left)
+        before = simd.load(slots, (numbers, x0 + j), zero, left)
+        coef, after = updated(rule, coef, simd.load(x, j, zero, left) * of_x + l2 * coef, before, *moment)
+        check = zero * simd.rounded_to(theta, coef)
+        for slot in numbers:
+            check += zero * after[slot]
+            if writing:
+                _store_first(slots[slot], x0 + j, after[slot], left)
+        faults += simd.keep_first(check, min(left, simd.lanes(zero)))
+        if writing:
+            _store_first(theta, x0 + j, coef, left)
+    if x0:
+        intercept, kept = updated(
+            rule, np.float64(theta[0]), of_intercept, simd.take(slots[:, 0], numbers), *moment
+        )
+        fault = theta.dtype.type(intercept) * 0.0
+        for slot in numbers:
+            fault += kept[slot] * 0.0
+            if writing:
+                slots[slot, 0] = kept[slot]
+        if writing:
+            theta[0] = intercept
+    return not math.isnan(simd.total(faults) + fault)
+
+
 @small_kernel
 def optimise(
     rule: Optimizer,
@@ -34,34 +75,7 @@ def optimise(
 
     For `factors` (a, b, l2), the gradient is a for the intercept and b·x + l2·coef for the rest.
     """
-    (of_intercept, of_x, l2), x0, numbers = factors, len(theta) - len(x), slot_numbers(rule)
-    zero = simd.register(0.0)
-    for writing in range(2):  # a dry run first: times 0, a finite number gives 0, and any other NaN
-        faults, fault = zero, 0.0
-        for j in range(0, len(x), simd.lanes(zero)):
-            left = len(x) - j
-            coef = simd.load(theta, x0 + j, zero, left)
-            before = simd.load(slots, (numbers, x0 + j), zero, left)
-            coef, after = updated(rule, coef, simd.load(x, j, zero, left) * of_x + l2 * coef, before, *moment)
-            check = zero * simd.rounded_to(theta, coef)
-            for slot in numbers:
-                check += zero * after[slot]
-                if writing:
-                    _store_first(slots[slot], x0 + j, after[slot], left)
-            faults += simd.keep_first(check, min(left, simd.lanes(zero)))
-            if writing:
-                _store_first(theta, x0 + j, coef, left)
-        if x0:
-            intercept, kept = updated(
-                rule, np.float64(theta[0]), of_intercept, simd.take(slots[:, 0], numbers), *moment
-            )
-            fault = theta.dtype.type(intercept) * 0.0
-            for slot in numbers:
-                fault += kept[slot] * 0.0
-                if writing:
-                    slots[slot, 0] = kept[slot]
-            if writing:
-                theta[0] = intercept
-        if math.isnan(simd.total(faults) + fault):
-            return False
-    return True
+    writing = 0
+    while writing < 2 and optimise_pass(rule, theta, slots, x, factors, moment, writing):
+        writing += 1
+    return writing == 2

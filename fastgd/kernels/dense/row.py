@@ -1,38 +1,84 @@
-"""One row at a time, on the caller's own arrays. Nothing here allocates."""
+"""One row at a time, on the caller's own arrays. Nothing here allocates.
+
+The end of a row is read and written as scalars: a vector load of what was just stored as scalars stalls.
+"""
 
 import math
 from typing import Any
 
+import numpy as np
+
 from ...compiler import Input, Output, inline, simd, small_kernel
 from ...losses import Loss
 from ...optimizers import Optimizer
-from ..steps import RowStep, shrunk
-from ..sums import weighted_loss
+from ..steps import RowStep, plainly_updated
+from ..sums import intercept_of, weighted_slope
 from .optimise import optimise
+
+LANES = 8
+Move = tuple[float, float, float]  # see `plainly_updated`
 
 
 @inline
-def _load(x: Input, theta: Input, j: int) -> tuple[Any, Any]:
-    """Features from j on, and their coefficients."""
-    zero, left = simd.zeros(0.0), len(x) - j
-    return simd.load(x, j, zero, left), simd.load(theta, len(theta) - left, zero, left)
+def _add_products(x: Input, coef: Input, j: int, sums: Any) -> Any:
+    feature = simd.load(x, j, sums[0], LANES)
+    return simd.multiply_add((simd.load(coef, j, feature, LANES), feature), feature, sums)
 
 
 @inline
 def _prediction_and_norm(x: Input, theta: Input) -> tuple[float, float]:
-    dot = norm = zero = simd.zeros(0.0)
-    for j in range(0, len(x), simd.lanes(zero)):
-        feature, coef = _load(x, theta, j)
-        dot, norm = simd.multiply_add((coef, feature), feature, (dot, norm))
-    h, squares = simd.total(dot), simd.total(norm)
-    return (h + theta[0], squares + 1) if len(theta) > len(x) else (h, squares)
+    n, zero = len(x), simd.zeros(0.0)
+    coef, whole, h, norm = (
+        theta[len(theta) - n :],
+        n & -LANES,
+        intercept_of(theta, n),
+        np.float64(len(theta) - n),
+    )
+    for j in range(np.uint64(whole), np.uint64(n)):
+        h, norm = simd.multiply_add(x[j], coef[j], h), simd.multiply_add(x[j], x[j], norm)
+    if not whole:
+        return h, norm
+    even = odd = zero, zero  # two sets of sums, so that none waits for the last add
+    for j in range(0, whole - LANES, 2 * LANES):
+        even, odd = _add_products(x, coef, j, even), _add_products(x, coef, j + LANES, odd)
+    if whole & LANES:
+        even = _add_products(x, coef, whole - LANES, even)
+    return h + simd.total(even[0] + odd[0]), norm + simd.total(even[1] + odd[1])
 
 
 @inline
-def _updated(x: Input, theta: Input, j: int, move: tuple[float, float, float]) -> Any:
-    (feature, coef), (l2_decay, factor, threshold) = _load(x, theta, j), move
-    moved = simd.multiply_add(feature, factor, coef * l2_decay)
-    return simd.rounded_to(theta, shrunk(moved, threshold) if threshold else moved)
+def plain_move(step: RowStep, slope: float, norm: float) -> Move:
+    lr = step.lr / (step.eps + norm) if step.eps else step.lr
+    return 1 - lr * step.l2 if step.l2 else 1.0, -lr * slope, lr * step.l1 if step.l1 else 0.0
+
+
+@inline
+def cannot_overflow(theta: Input, move: Move, norm: float) -> bool:
+    """For finite coefficients. A move is at most factor·√norm, and a small one rounds off a huge number."""
+    return move[1] * move[1] * (norm + 1) < (1e300 if theta.itemsize == 8 else 1e50) and move[0] >= -1
+
+
+@inline
+def stays_finite(x: Input, theta: Input, move: Move) -> bool:
+    """The dry run, for when `cannot_overflow` is in doubt."""
+    x0 = len(theta) - len(x)
+    finite = math.isfinite(theta.dtype.type(theta[0] + move[1] * x0))
+    for j in range(len(x)):
+        finite &= math.isfinite(theta.dtype.type(plainly_updated(np.float64(theta[x0 + j]), x[j], move)))
+    return finite
+
+
+@inline
+def update(x: Input, theta: Output, move: Move) -> None:
+    n, zero = len(x), simd.zeros(0.0)
+    coef, whole = theta[len(theta) - n :], n & -LANES if theta.strides[0] == theta.itemsize else 0
+    for j in range(0, whole, LANES):
+        simd.store(coef, j, plainly_updated(simd.load(coef, j, zero), simd.load(x, j, zero, LANES), move))
+    for j in range(np.uint64(whole), np.uint64(n)):
+        at = np.uint64(simd.opaque(j))  # or LLVM would vectorise these few
+        coef[at] = plainly_updated(np.float64(coef[at]), x[at], move)
+    if len(theta) > n:
+        theta[0] += move[1]
 
 
 @small_kernel
@@ -43,30 +89,14 @@ def predict_one(x: Input, theta: Input) -> float:
 @small_kernel
 def step_one(x: Input, y: float, theta: Output, loss: Loss, step: RowStep) -> float:
     """A plain step. Returns h, or NaN and leaves `theta` as it was."""
-    n, x0 = len(x), len(theta) - len(x)
     h, norm = _prediction_and_norm(x, theta)
     h = h + step.offset if step.offset else h
-    lr = step.lr / (step.eps + norm) if step.eps else step.lr
-    l2_decay, factor, threshold = move = (
-        1 - lr * step.l2,
-        -lr * weighted_loss(loss, h, y, step.weight)[1],
-        lr * step.l1 if step.l1 else 0.0,
-    )
-    intercept = theta.dtype.type(theta[0] + factor * x0)
-    # A dry run first: times 0, a finite number gives 0, and any other NaN.
-    faults = zero = simd.zeros(0.0)
-    for j in range(0, n, simd.lanes(zero)):
-        faults = simd.multiply_add(zero, _updated(x, theta, j, move), faults)
-    if not math.isfinite(simd.total(faults) + (h * 0 + y * 0) + intercept):
+    move, fault = plain_move(step, weighted_slope(loss, h, y, step.weight), norm), (h - h) + (y - y)
+    if not cannot_overflow(theta, move, norm + fault) and (
+        math.isnan(fault) or not stays_finite(x, theta, move)
+    ):
         return math.nan
-    whole = n - n % simd.lanes(zero) if theta.strides[0] == theta.itemsize else 0
-    for j in range(0, whole, simd.lanes(zero)):
-        simd.store(theta, x0 + j, _updated(x, theta, j, move))
-    for j in range(whole, n):
-        moved = simd.multiply_add(x[j], factor, l2_decay * theta[x0 + j])
-        theta[x0 + j] = shrunk(moved, threshold) if threshold else moved
-    if x0:
-        theta[0] = intercept
+    update(x, theta, move)
     return h
 
 
@@ -76,7 +106,7 @@ def optimise_one(
 ) -> float:
     """`step_one` with an optimizer."""
     h = predict_one(x, theta) + step.offset
-    slope = weighted_loss(loss, h, y, step.weight)[1]
+    slope = weighted_slope(loss, h, y, step.weight)
     done = math.isfinite(slope + (h * 0 + y * 0)) and optimise(
         rule, theta, slots, x, (slope, slope, step.l2), (step.lr, step.t)
     )

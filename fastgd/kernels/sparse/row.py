@@ -1,14 +1,24 @@
-"""One sparse row at a time."""
+"""One sparse row at a time. Up to `ON_STACK` entries, nothing here allocates."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...compiler import Array, Input, Output, simd, small_kernel
+from ...compiler import Array, Buffer, Input, Output, inline, kernel, simd, small_kernel
+from ...compiler.views import as_matrix
 from ...losses import Loss
-from ..steps import RowStep
-from ..sums import intercept_of, weighted_loss
+from ...optimizers import Optimizer
+from ..dense.optimise import optimise_pass
+from ..dense.row import Move, cannot_overflow, plain_move, stays_finite, update
+from ..scan import signed
+from ..steps import RowStep, is_lazy, plainly_updated, slot_numbers, updated
+from ..sums import intercept_of, weighted_slope
+
+ON_STACK = 1024
+LANES = 4  # columns whose roots and quotients are taken together
+NEW_ROWS = 3  # a coefficient and the slots of a lazy optimizer
+ROOM, TABLE = (1 + NEW_ROWS) * (ON_STACK + LANES), 5 * ON_STACK  # what a step on that many entries needs
 
 
 class SparseRow(NamedTuple):
@@ -36,41 +46,169 @@ class SparseRow(NamedTuple):
 SparseRow.__module__ = "fastgd"
 
 
+@inline
+def _prediction_and_size(x: SparseRow, theta: Input) -> tuple[float, float]:
+    h, size, coef = 0.0, 0.0, theta[len(theta) - x.n_features :]
+    for k in range(np.uint64(len(x.data))):
+        value = np.float64(x.data[k])
+        h, size = h + value * coef[np.uint64(x.indices[k])], size + abs(value)
+    return h + intercept_of(theta, x.n_features), size
+
+
 @small_kernel
 def predict_sparse(x: SparseRow, theta: Input) -> float:
-    h, x0 = 0.0, len(theta) - x.n_features
-    for k in range(len(x.data)):
-        h += np.float64(x.data[k]) * theta[np.uint64(x0 + np.int64(x.indices[k]))]
-    return h + intercept_of(theta, x.n_features)
+    return _prediction_and_size(x, theta)[0]
 
 
 @small_kernel
-def is_rising(indices: Input) -> bool:
-    rising = True
-    for k in range(1, len(indices)):
-        rising &= indices[k] > indices[k - 1]
-    return rising
-
-
-@small_kernel
-def step_distinct(x: SparseRow, y: float, theta: Output, loss: Loss, step: RowStep) -> float:
-    """A plain step with no penalty, for distinct columns. Returns h, or NaN and leaves `theta` as it was."""
-    h, x0 = predict_sparse(x, theta) + step.offset, len(theta) - x.n_features
-    factor = -step.lr * weighted_loss(loss, h, y, step.weight)[1]
-    intercept = theta.dtype.type(intercept_of(theta, x.n_features) + factor * x0)
-    fault = (h * 0 + y * 0) + intercept * 0
-    for writing in range(2):
-        for k in range(len(x.data)):
-            j = np.uint64(x0 + np.int64(x.indices[k]))
-            coef = theta.dtype.type(simd.multiply_add(np.float64(x.data[k]), factor, np.float64(theta[j])))
-            fault += coef * 0
-            if writing:
-                theta[j] = coef
-        if math.isnan(fault):
-            return math.nan
-    if x0:
-        theta[0] = intercept
+def quick_step(x: SparseRow, y: float, theta: Output, loss: Loss, step: RowStep) -> float:
+    """A plain step with no penalty. Returns h, or NaN and leaves `theta` as it was if it might overflow."""
+    (h, size), coef = _prediction_and_size(x, theta), theta[len(theta) - x.n_features :]
+    h += step.offset
+    move = 1.0, -step.lr * weighted_slope(loss, h, y, step.weight), 0.0
+    if not cannot_overflow(theta, move, size * size + ((h - h) + (y - y))):
+        return math.nan
+    for k in range(np.uint64(len(x.data))):
+        j = np.uint64(x.indices[k])
+        coef[j] = plainly_updated(np.float64(coef[j]), x.data[k], move)
+    if len(theta) > x.n_features:
+        theta[0] += move[1]
     return h
+
+
+@inline
+def _merge_repeats(data: Buffer, columns: Buffer, table: Buffer) -> int:
+    """Sums them into their first, by a hash table up to four times as long. Returns how many are left."""
+    mask, count = 1, 0
+    while mask < 2 * len(data) - 1:
+        mask = 2 * mask + 1
+    for at in range(mask + 1):
+        table[at] = 0
+    for k in range(len(data)):
+        at = (columns[k] * 0x1E3779B97F4A7C15 >> 30) & mask
+        while table[at] and columns[table[at] - 1] != columns[k]:
+            at = (at + 1) & mask
+        if table[at]:
+            data[table[at] - 1] += data[k]
+        else:
+            data[count], columns[count], count, table[at] = data[k], columns[k], count + 1, count + 1
+    return count
+
+
+@inline
+def _new_values(
+    rule: Optimizer | None, coef: Any, x: Any, slots: Input, at: Any, how: Any, new: Buffer, k: int
+) -> Any:
+    """Puts them in the rows of `new` from k on. Returns 0 where the slots are finite, and else NaN."""
+    move, slope, moment = how
+    if rule is None:
+        simd.store(new, (0, k), plainly_updated(coef, x, move))
+        return simd.keep_first(coef, 0)
+    numbers = slot_numbers(rule)
+    moved, after = updated(rule, coef, x * slope, simd.take_columns(slots.T, at, numbers), *moment)
+    simd.store(new, (0, k), moved)
+    simd.store(new[1:], (numbers, k), after)
+    faults = after[0] * 0.0
+    for slot in numbers:
+        faults += after[slot] * 0.0
+    return faults
+
+
+@inline
+def _step_listed(
+    rule: Optimizer | None, x: SparseRow, theta: Output, slots: Output, how: Any, new: Buffer
+) -> bool:
+    """On the row's distinct columns alone. The new values wait in `new` until all are known to be finite."""
+    (data, columns, n), faults = x, simd.pack((0.0, 0.0, 0.0, 0.0))
+    x0, zero = len(theta) - n, faults
+    for k in range(0, len(data), LANES):
+        at = simd.take(columns, simd.capped(simd.span(k, LANES), len(data) - 1))
+        coef = simd.rounded_to(new, simd.pack(simd.take(theta[x0:], at)))
+        faults += _new_values(
+            rule, coef, simd.load(data, k, zero, len(data) - k), slots[:, x0:], at, how, new, k
+        )
+        faults += zero * simd.rounded_to(theta, simd.load(new, (0, k), zero))
+    if math.isnan(simd.total(faults)):
+        return False
+    if x0 and not _dense_pass(rule, data[:0], theta[:1], slots[:, :1], how, 0.0, (0, 2)):
+        return False
+    for k in range(np.uint64(len(data))):
+        j = np.uint64(x0 + columns[k])
+        theta[j] = new[0, k]
+        if rule is not None:
+            for slot in slot_numbers(rule):
+                slots[slot, j] = new[1 + slot, k]
+    return True
+
+
+@inline
+def _dense_pass(
+    rule: Optimizer | None, x: Buffer, theta: Output, slots: Output, how: Any, l2: float, passes: Any
+) -> bool:
+    """Of the dense step. Pass 0 is a dry run, and pass 1 writes."""
+    move, slope, moment = how
+    for writing in range(passes[0], passes[1]):
+        if rule is not None:
+            if not optimise_pass(rule, theta, slots, x, (slope, slope, l2), moment, writing):
+                return False
+        elif writing:
+            update(x, theta, move)
+        elif not stays_finite(x, theta, move):
+            return False
+    return True
+
+
+@inline
+def _step_all(
+    rule: Optimizer | None, x: SparseRow, theta: Output, slots: Output, how: Any, step: Any, dense: Buffer
+) -> bool:
+    """On all the columns. The row is made dense a piece at a time."""
+    (data, columns, n), (l2, first_pass) = x, step
+    x0 = len(theta) - n
+    for writing in range(first_pass, 2):
+        for start in range(0, n, len(dense)):
+            piece = dense[: min(len(dense), n - start)]
+            for j in range(len(piece)):
+                piece[j] = 0.0
+            for k in range(len(data)):
+                if 0 <= columns[k] - start < len(piece):
+                    piece[columns[k] - start] = data[k]
+            part = slice(start and x0 + start, x0 + start + len(piece))
+            if not _dense_pass(rule, piece, theta[part], slots[:, part], how, l2, (writing, writing + 1)):
+                return False
+    return True
+
+
+@kernel
+def careful_step(
+    x: SparseRow, y: float, theta: Output, slots: Output, loss: Loss, step: RowStep, rule: Optimizer | None
+) -> float:
+    """Any step on any row. Returns h, or NaN and changes nothing."""
+    count, x0, norm, rising = len(x.data), len(theta) - x.n_features, 0.0, True
+    few, width = count <= ON_STACK, max(count, ON_STACK) + LANES
+    room = simd.on_stack(ROOM, 0.0) if few else np.empty((1 + NEW_ROWS) * width)
+    table = simd.on_stack(TABLE, count) if few else np.empty(5 * count, np.int64)
+    data, columns, last = room[:count], table[:count], -1
+    for k in range(np.uint64(count)):
+        j = signed(x.indices[k])
+        data[k], columns[k], rising, last = x.data[k], j, rising & (j > last), j
+        if rule is not None:
+            simd.prefetch_soon(slots, (slot_numbers(rule), x0 + j))
+    h = predict_sparse(x, theta) + step.offset
+    slope = weighted_slope(loss, h, y, step.weight)
+    if not math.isfinite(slope + ((h - h) + (y - y))):
+        return math.nan
+    count = count if rising else _merge_repeats(data, columns, table[count:])
+    for k in range(count if rule is None else 0):
+        norm += data[k] * data[k]
+    move: Move = plain_move(step, slope, norm + x0)
+    distinct, how = SparseRow(data[:count], columns[:count], x.n_features), (move, slope, (step.lr, step.t))
+    if is_lazy(rule) and not (step.l1 or step.l2):
+        done = _step_listed(rule, distinct, theta, slots, how, as_matrix(room, width, NEW_ROWS, width))
+    else:
+        first_pass = np.int64(rule is None and cannot_overflow(theta, move, norm))
+        done = _step_all(rule, distinct, theta, slots, how, (step.l2, first_pass), room[width:])
+    return h if done else math.nan
 
 
 @small_kernel

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import Buffer, Input, Output, inline, kernel, simd
+from ...compiler import Buffer, Input, Output, inline, kernel, simd, small_kernel
 from ...compiler.views import as_matrix
+from ..buffers import scratch
+from ..commit import assign, storable
+from ..lms import SAMPLES_ROOM, Stream, can_keep_history, keep_history, read_samples
 from .triangle import LANES, rotated
 
 TAG, ROWS, X0, WEIGHT = range(4)  # X0 is 1 with an intercept, 0 without, and −1 until a row comes
@@ -36,6 +39,7 @@ MIN_SUM_OF_SQUARES = 1e-200
 # that move's square.
 RELATIVE_PRIOR = 1e-6
 FLUSH = 256  # rows, after which tiny entries are zeroed before they become slow subnormal numbers
+ON_STACK = 8192  # numbers of a state that is saved there, so that an update needs no dry run
 
 
 @inline
@@ -159,21 +163,44 @@ def _count_row(state: Output, M: Output) -> None:
 
 
 @inline
+def _known_part(M: Output, first: int, zero: Any) -> Any:
+    """For a vector's worth of rows of U, their products with the later coefficients."""
+    rows = simd.span(first, LANES)
+    sums = simd.tile_of(zero, rows)
+    for b in range((len(M) - EXTRA - 1) & -LANES, first, -LANES):
+        sums = simd.multiply_add(simd.load(M, (rows, b), zero), simd.load(M, (len(M) + NEW, b), zero), sums)
+    return simd.row_sums(sums)
+
+
+@inline
+def _solve_block(M: Output, first: int, count: int, known: Any, move: float) -> None:
+    """The coefficients from `first` on. They stay scalars, as a vector would wait for their stores."""
+    top, block = len(M), M[first:, first:]
+    coef, gains, y = M[top + NEW, first:], M[top + GAINS, first:], np.uint64(top - EXTRA - first)
+    for a in range(LANES - 1, -1, -1):
+        if a < count:
+            value = block[a, y] + move * gains[a] - known[a]
+            for b in range(LANES - 1, a, -1):
+                if b < count:
+                    value = simd.multiply_add(-block[a, b], coef[b], value)
+            coef[a] = value
+
+
+@inline
 def _solve(M: Output, x0: int, move: float) -> None:
     """Leaves in `NEW` the coefficients, once `move` times the `GAINS` is added to U·theta."""
     top, zero = len(M), simd.zeros(M)
     coef, length = M[top + NEW], top - EXTRA
     for b in range(0, M.shape[1], LANES):
         simd.store(coef, b, zero)
-    for a in range(length - 1, x0 - 1, -1):
-        # The nearest are scalars, as a vector would wait for their stores.
-        total, near = zero, min((a + 2 * LANES) // LANES * LANES, length)
-        for b in range(near, length, LANES):
-            total = simd.multiply_add(simd.load(M, (a, b), zero), simd.load(coef, b, zero), total)
-        value = M[a, length] + move * M[top + GAINS, a] - simd.total(total)
-        for b in range(near - 1, a, -1):
-            value = simd.multiply_add(-M[a, b], coef[b], value)
-        coef[a] = value
+    for first in range((length - 1) & -LANES, -1, -LANES):
+        values = simd.unpack(_known_part(M, first, zero))
+        if first + LANES <= length:  # a constant count compiles to no test
+            _solve_block(M, first, LANES, values, move)
+        else:
+            _solve_block(M, first, length - first, values, move)
+    if x0:
+        coef[0] = 0.0
 
 
 @inline
@@ -184,10 +211,14 @@ def _clear_scratch(M: Output) -> None:
 
 @inline
 def _load(M: Output, x: Input, y: float) -> None:
-    length = len(M) - EXTRA
-    for j in range(len(x)):
-        M[len(M) + NEW, length - len(x) + j] = x[j]
-    M[len(M) + NEW, length] = y
+    """Puts the row in `NEW`, as whole vectors."""
+    length, zero = len(M) - EXTRA, simd.zeros(M)
+    last = zero
+    for b in range(0, M.shape[1], LANES):
+        values = simd.load(x, b, zero, max(len(x) - b, 0))
+        row, last = simd.shifted_in(last, values) if length > len(x) else values, values
+        is_feature = abs(simd.load(LANE_NUMBERS, 0, zero) - (length - b))
+        simd.store(M, (len(M) + NEW, b), simd.where_positive(is_feature, row, y))
 
 
 @inline
@@ -202,68 +233,136 @@ def _intercept(M: Output, x: Input, y: float, kept: float) -> float:
     return value
 
 
-@kernel
-def step(x: Input, y: float, theta: Output, state: Output, forget: float, weight: float) -> bool:
-    """Returns whether all was finite, and otherwise changes nothing."""
-    length, x0, known = len(theta), len(theta) - len(x), state[X0]
-    M, before = as_matrix(state, HEADER, length + EXTRA, width_of(length)), forget * state[WEIGHT]
-    state[X0], fault = x0, y * y * weight * 1e20
-    for j in range(len(x)):
-        fault += np.float64(x[j]) * x[j] * weight * 1e20
-    _load(M, x, y)
-    error, spread = _add_row(state, M, x0, forget, weight, False)
-    _solve(M, x0, error / spread)
-    coef = M[len(M) + NEW]
-    if x0:
-        coef[0] = _intercept(M, x, y, before / (before + weight) if weight else 1.0)
-    fault = (fault + spread) * 0.0
-    for j in range(length):
-        fault += theta.dtype.type(coef[j]) * 0.0
-    if math.isnan(fault):
-        state[X0] = known
-    else:
-        for j in range(length):  # x may be a view of theta
-            M[len(M) + GAINS, j], coef[j] = coef[j], x[j - x0] if j >= x0 else 0.0
-        for j in range(length):
-            theta[j] = M[len(M) + GAINS, j]
-        coef[length] = y
-        _add_row(state, M, x0, forget, weight, True)
-        _count_row(state, M)
-    _clear_scratch(M)
-    return not math.isnan(fault)
+@inline
+def _copy(source: Input, target: Output, length: int) -> None:
+    """Of states, without the zeros under the diagonal."""
+    zero, width = simd.zeros(0.0), width_of(length)
+    simd.store(target, 0, simd.load(source, 0, zero))
+    for a in range(length + EXTRA - 2):
+        start = HEADER + a * width
+        for b in range(start + (a & -LANES if a < length else 0), start + width, LANES):
+            simd.store(target, b, simd.load(source, b, zero))
 
 
 @inline
-def _set_shared_prior(M: Output, n: int) -> None:
-    """Gives the taps that have no prior the same one, from the window in `NEW`, unless that is silent."""
-    prior, inverse_pivots = 0.0, M[len(M) + INVERSE_PIVOTS]
-    for j in range(n):
-        prior = max(prior, RELATIVE_PRIOR * M[len(M) + NEW, j] * M[len(M) + NEW, j])
+def _solution_is_finite(M: Output, x: Input, y: float, theta: Input, move: float, kept: float) -> bool:
+    """Leaves it in `NEW`."""
+    x0, coef, fault = len(theta) - len(x), M[len(M) + NEW], 0.0
+    _solve(M, x0, move)
+    if x0:
+        coef[0] = _intercept(M, x, y, kept)
+    for j in range(np.uint64(len(theta))):
+        fault += theta.dtype.type(coef[j]) * 0.0
+    return not math.isnan(fault)
+
+
+@kernel
+def _dry_run(x: Input, y: float, theta: Input, state: Output, forget: float, weight: float) -> bool:
+    """Whether a step would stay finite. It changes only the scratch."""
+    M, before = as_matrix(state, HEADER, len(theta) + EXTRA, width_of(len(theta))), forget * state[WEIGHT]
+    _load(M, x, y)
+    error, spread = _add_row(state, M, len(theta) - len(x), forget, weight, False)
+    kept = before / (before + weight) if weight else 1.0
+    return math.isfinite(spread) and _solution_is_finite(M, x, y, theta, error / spread, kept)
+
+
+@small_kernel
+def step(x: Input, y: float, theta: Output, state: Output, forget: float, weight: float) -> float:
+    """Returns y − h by the state's own model, or NaN and changes nothing."""
+    length, x0, saved = len(theta), len(theta) - len(x), simd.on_stack(ON_STACK, 0.0)
+    M, small = as_matrix(state, HEADER, length + EXTRA, width_of(length)), len(state) <= ON_STACK
+    squares = zero = simd.zeros(0.0)
+    for j in range(0, len(x), LANES):
+        values = simd.load(x, j, zero, len(x) - j)
+        squares = simd.multiply_add(values * (weight * 1e20), values, squares)
+    missed = math.nan
+    if math.isfinite(simd.total(squares) + y * y * weight * 1e20) and (
+        small or _dry_run(x, y, theta, state, forget, weight)
+    ):
+        if small:
+            _copy(state, saved, length)
+        _load(M, x, y)
+        missed, spread = _add_row(state, M, x0, forget, weight, True)
+        if (_solution_is_finite(M, x, y, theta, 0.0, 1.0) and math.isfinite(spread)) or not small:
+            for j in range(np.uint64(length)):
+                at = np.uint64(simd.opaque(j))  # or LLVM would load as a vector what was stored as scalars
+                theta[at] = M[len(M) + NEW, at]
+            state[X0] = x0
+            _count_row(state, M)
+        else:
+            _copy(saved, state, length)
+            missed = math.nan
+    _clear_scratch(M)
+    return missed
+
+
+@inline
+def _set_shared_prior(M: Output, window: Buffer) -> None:
+    """Gives the taps that have no prior the same one, from this window, unless that is silent."""
+    prior, inverse_pivots, n = 0.0, M[len(M) + INVERSE_PIVOTS], len(window)
+    for j in range(0 if inverse_pivots[n - 1] else n):
+        prior = max(prior, RELATIVE_PRIOR * window[j] * window[j])
     for j in range(n if prior > MIN_SUM_OF_SQUARES else 0):
         inverse_pivots[j] = inverse_pivots[j] or 1 / prior
 
 
+@inline
+def _read_backwards(stream: Stream, start: int, n: int, samples: Buffer) -> int:
+    """As many windows as fit, from that of sample `start`, which lies last. Returns how many."""
+    count = min(len(samples) - n, len(stream.signal) - start)
+    read_samples(stream, start - (n - 1), samples[: n - 1 + count][::-1])
+    return count
+
+
 @kernel
-def run_filter(
-    samples: Buffer, desired: Input, taps: Buffer, state: Buffer, forget: float, output: Buffer, error: Buffer
-) -> bool:
-    """`samples` runs backwards, and ends with the history. Returns whether all stayed finite."""
-    n, m, zero = len(taps), len(desired), simd.zeros(taps)
-    M, finite = as_matrix(state, HEADER, n + EXTRA, width_of(n)), True
-    state[X0] = 0
-    for t in range(m):
-        for b in range(0, M.shape[1], LANES):
-            x = simd.load(samples, m - 1 - t + b, zero, n - b)
-            is_feature = abs(simd.load(LANE_NUMBERS, 0, zero) - (n - b))
-            simd.store(M, (len(M) + NEW, b), simd.where_positive(is_feature, x, desired[t]))
-        if not M[len(M) + INVERSE_PIVOTS, n - 1]:
-            _set_shared_prior(M, n)
-        missed, spread = _add_row(state, M, 0, forget, 1.0, True)
-        _count_row(state, M)
-        output[t], error[t] = desired[t] - missed, missed
-        finite &= math.isfinite(output[t]) & math.isfinite(error[t]) & math.isfinite(spread)
+def run_filter(stream: Stream, taps: Output, state: Output, forget: float) -> bool:
+    """Returns whether all stayed finite. If not, only the outputs change."""
+    (_, signal, desired, output, error), n, finite = stream, len(taps), True
+    samples, work = simd.on_stack(SAMPLES_ROOM, 0.0), simd.on_stack(ON_STACK, 0.0)
+    work = (
+        work[: len(state)] if len(state) <= ON_STACK else scratch(1, len(state), np.float64)[0][: len(state)]
+    )
+    assign(work, state)
+    M, work[X0] = as_matrix(work, HEADER, n + EXTRA, width_of(n)), 0
+    for start in range(0, len(signal), len(samples) - n):
+        count = _read_backwards(stream, start, n, samples)
+        for t in range(start, start + count):
+            window = samples[start + count - 1 - t :][:n]
+            _set_shared_prior(M, window)
+            _load(M, window, np.float64(desired[t]))
+            missed, spread = _add_row(work, M, 0, forget, 1.0, True)
+            _count_row(work, M)
+            output[t], error[t] = desired[t] - missed, missed
+            finite &= math.isfinite(output[t]) & math.isfinite(error[t]) & math.isfinite(spread)
     _solve(M, 0, 0.0)
-    for j in range(n):
-        taps[j] = M[len(M) + NEW, j]
+    if not (finite and storable(work, work) and storable(taps, M[NEW, :n]) and can_keep_history(stream)):
+        return False
+    assign(taps, M[NEW])
     _clear_scratch(M)
-    return finite
+    assign(state, work)
+    keep_history(stream, len(signal))
+    return True
+
+
+@kernel
+def filter_by_sample(stream: Stream, taps: Output, state: Output, forget: float) -> bool:
+    """`run_filter` with no copy of the state. After an overflow, all is as it was before that sample."""
+    (past, signal, desired, output, error), n = stream, len(taps)
+    samples, priors = simd.on_stack(SAMPLES_ROOM, 0.0), simd.on_stack(SAMPLES_ROOM, 0.0)[:n]
+    M = as_matrix(state, HEADER, n + EXTRA, width_of(n))
+    if not (storable(past, past) and storable(past, signal) and storable(output, desired)):
+        return False
+    for start in range(0, len(signal), len(samples) - n):
+        count = _read_backwards(stream, start, n, samples)
+        for t in range(start, start + count):
+            window = samples[start + count - 1 - t :][:n]
+            assign(priors, M[INVERSE_PIVOTS])
+            _set_shared_prior(M, window)
+            missed = step(window, np.float64(desired[t]), taps, state, forget, 1.0)
+            output[t], error[t] = desired[t] - missed, missed
+            if math.isnan(missed):
+                assign(M[INVERSE_PIVOTS, :n], priors)
+                keep_history(stream, t)
+                return False
+    keep_history(stream, len(signal))
+    return True

@@ -24,8 +24,14 @@ DIGITS = 1e-10  # the share of J at which it stops, if that is less than is want
 
 
 def suits(problem: Problem) -> bool:
-    """Unpenalised, the hinge's minima can form an endless region, whose centre this method would seek."""
-    return not (problem.loss.can_saturate and np.any(problem.penalty.free))
+    """The minima must not form an endless region, whose centre this method would seek.
+
+    Free coefficients can run off under the hinge, and against each other under bounds on one side.
+    """
+    penalty = problem.penalty
+    return not np.any(
+        penalty.free & (problem.loss.can_saturate | (np.isinf(penalty.low) != np.isinf(penalty.high)))
+    )
 
 
 class _Terms:

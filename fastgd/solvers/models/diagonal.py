@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...compiler import Array
+from ...data.summary import FLOAT64_ROUNDING
 from ..lbfgs import Preconditioner, quasi_newton
 from ..problem import Point, Problem
 from ..progress import NO_BOUND, Advance, Allowed, Bound
@@ -15,6 +16,7 @@ from ..proofs.planes import plane_bound
 from ..relax.saturated import leave_out
 
 FADING, FAINTEST = 1e-3, 1e-30  # shares of a column's first curvature: its rows saturate; the floor
+COARSE = 100  # times the noise of the finest column
 
 
 def _ridge(problem: Problem) -> Array:
@@ -28,16 +30,23 @@ def diagonal_at(problem: Problem, x: Array, damping: float = 0.0) -> Array:
     return squares * (moments.weight / problem.summary.weight) + _ridge(problem)
 
 
-def _decrement(problem: Problem, point: Point) -> float:
-    """What a step would gain if the scaled features were uncorrelated, less each column's own rounding."""
+def _gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
+    """For each movable column, what a step on it alone would gain, and what its rounding would offer."""
     survey, free = problem.survey, problem.movable
     curvature = problem.loss.typical_curvature(point.data_cost, problem.j0) or problem.curvature
-    blur = (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free]
-    squares = (
-        problem.steepest(point)[free] ** 2 / (2 * curvature)
-        - blur**2 * abs(point.cost) / problem.summary.n_rows
+    squares, blur = (
+        survey.mean_squares[free],
+        (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free],
     )
-    return float((np.maximum(squares, 0) / survey.mean_squares[free]).sum())
+    gains = problem.steepest(point)[free] ** 2 / (2 * curvature * squares)
+    return gains, blur * blur / squares * (abs(point.cost) / problem.summary.n_rows)
+
+
+def _decrement(problem: Problem, point: Point) -> float:
+    """What a step would gain if the scaled features were uncorrelated. Rounding excuses its own column."""
+    gains, noise = _gains_and_noise(problem, point)
+    shared = noise[problem.intercept :].min(initial=problem.j0)
+    return max(float(np.maximum(gains - noise, 0).sum() - shared), 0.0)
 
 
 def wide_bound(problem: Problem, point: Point, wanted: float) -> Bound:
@@ -58,12 +67,26 @@ class Diagonal(Preconditioner):
             squares = np.append(1.0, np.maximum(squares[1:], np.partition(squares[1:], -m)[-m]))
         self._first = problem.curvature * squares + _ridge(problem)
         self._inverse = np.where(problem.movable, -1 / self._first, 0.0)
+        self._resting = np.zeros(problem.shape, bool)
+        self._has_coarse = np.any(penalty.free) and (problem.summary.rounding > FLOAT64_ROUNDING).any()
         self._iterations, self._next_try, self._relaxed = itertools.count(), 0, NO_BOUND
 
     def solve(self, slope: Array) -> Array:
-        return self._inverse * slope
+        return self._inverse * (np.where(self._resting, 0.0, slope) if self._has_coarse else slope)
+
+    def _rest_coarse_columns(self, point: Point) -> None:
+        """Once only their rounding is left to gain from, they stay put, or they would go on to fit it."""
+        gains, noise = _gains_and_noise(self.problem, point)
+        coarse, resting = (
+            noise > COARSE * noise[self.problem.intercept :].min(initial=np.inf),
+            self._resting[self.problem.movable],
+        )
+        wanted = coarse & (gains <= noise) & (resting | (gains.sum() <= noise.max(initial=0)))
+        self.stale, self._resting[self.problem.movable] = (wanted != resting).any(), wanted
 
     def prove(self, point: Point, wanted: float) -> Bound:
+        if self._has_coarse:
+            self._rest_coarse_columns(point)
         return wide_bound(self.problem, point, wanted)
 
     def review(self, before: Point, point: Point, bound: Bound, wanted: float, ended: bool) -> Advance:

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ...compiler import Array
 from ...data.source import View
-from ...data.summary import Summary
+from ...data.summary import FLOAT64_ROUNDING, Summary
 from ...penalty import EPS, Penalty
 from ..problem import Point, movable
 from ..survey import Survey
@@ -175,3 +176,12 @@ class DenseHessian(Hessian):
         flat = np.setdiff1d(np.flatnonzero(movable(survey, self._penalty)[1:]), kept)
         determined[0] &= not centre[flat].any()
         return inverse, centre, determined
+
+
+def rounding_is_harmless(survey: Survey) -> bool:
+    """Whether there are coarse columns, and they are independent. Then they are exact in fewer rows."""
+    summary = survey.summary
+    if summary.wide or not (summary.rounding > FLOAT64_ROUNDING).any():
+        return False
+    fine = replace(survey, summary=replace(summary, rounding=np.full(survey.n, FLOAT64_ROUNDING)))
+    return DenseHessian.of(survey, Penalty()).rank == DenseHessian.of(fine, Penalty()).rank

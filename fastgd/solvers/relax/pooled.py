@@ -11,12 +11,14 @@ from ...data.dense import DenseRows
 from ...data.rows import Rows
 from ...kernels.sums import Targets
 from ...losses.kink import kink_of_rows
+from ..models.hessian import rounding_is_harmless
 from ..problem import Problem
 
 
 def pooled(problem: Problem, x: Array, radius: float, max_rows: int) -> Problem | None:
     """Its columns are X − shift, so that its raw `theta` is an x. None if too many rows are near."""
-    shift, centre, loss = problem.survey.padded_shift, problem.survey.shift, problem.loss
+    survey, loss = problem.survey, problem.loss
+    shift, centre = survey.padded_shift, survey.shift
 
     def split(rows: Rows) -> tuple[Array, Array | None]:
         """Lines of weight, features, y and offset: the two pools' totals, and the near rows."""
@@ -46,10 +48,10 @@ def pooled(problem: Problem, x: Array, radius: float, max_rows: int) -> Problem 
     lines = np.vstack([near, pools])
     weights, y, offset = lines[:, [0, -2, -1]].T.copy()
     targets = Targets(y, weights, offset if offset.any() else offset[:0])
-    # The columns keep the rounding that they had before they were shifted.
-    growth = np.fmax(problem.survey.raw_sizes / np.sqrt(problem.survey.mean_squares), 1)[1:]
-    rows = DenseRows(
-        lines[:, 1:-2].copy(), targets, None, problem.summary.rounding * np.nan_to_num(growth, posinf=1)
-    )
+    rounding = None
+    if radius == np.inf and not rounding_is_harmless(survey):  # the columns keep what they had unshifted
+        growth = np.fmax(survey.raw_sizes / np.sqrt(survey.mean_squares), 1)[1:]
+        rounding = problem.summary.rounding * np.nan_to_num(growth, posinf=1)
+    rows = DenseRows(lines[:, 1:-2].copy(), targets, None, rounding)
     summary = rows.summarise(problem.n)
     return problem.on_rows(rows, summary, problem.penalty.divided(summary.weight / problem.summary.weight))

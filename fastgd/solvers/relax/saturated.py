@@ -12,7 +12,9 @@ import numpy as np
 
 from ...compiler import Array
 from ...data.rows import Rows
+from ...data.summary import FLOAT64_ROUNDING
 from ...kernels.pointwise import curvatures, values_and_slopes
+from ..models.hessian import rounding_is_harmless
 from ..problem import Point, Problem, cheaper
 from ..progress import NO_BOUND, Advance, Bound, Route, trivial_bound
 
@@ -46,7 +48,8 @@ def leave_out(
     share_out, cost_out, left_out = problem.rows.reduce(totals) / weight
     if not (share_out and left_out <= wanted / 2):
         return NO_BOUND, point
-    source = problem.rows.viewed(lambda rows: rows.reweighted(~assess(rows)[0] * 1.0))
+    fields = {"rounding": FLOAT64_ROUNDING} if rounding_is_harmless(problem.survey) else {}
+    source = problem.rows.viewed(lambda rows: rows.reweighted(~assess(rows)[0] * 1.0).changed(**fields))
     summary = source.summarise(0 if problem.summary.wide else problem.n)
     if not summary.weight:
         return Bound(cost_out - left_out, loss.never_negative), point
