@@ -2,6 +2,7 @@
 
 from . import reference
 from .arguments.optimizers import optimizer_state
+from .compiler.export import export
 from .compiler.stamps import remember_code
 from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
@@ -22,6 +23,7 @@ from .kernels.sparse.rows import CSR
 from .losses import Huber, Quantile, Tweedie, custom_loss
 from .ops.batch import batch_step, cost, cost_and_gradient, gradient, predict
 from .ops.lms import lms_filter
+from .ops.minimize import minimize
 from .ops.rls import rls_covariance, rls_filter, rls_state, rls_step, rls_variance
 from .ops.row import predict_row, sgd_step
 from .ops.sgd import draw_order, sgd_epoch
@@ -57,6 +59,7 @@ __all__ = [
     "custom_loss",
     "custom_optimizer",
     "draw_order",
+    "export",
     "fit",
     "fit_many",
     "fit_path",
@@ -65,6 +68,7 @@ __all__ = [
     "get_num_threads",
     "gradient",
     "lms_filter",
+    "minimize",
     "optimizer_state",
     "predict",
     "predict_row",

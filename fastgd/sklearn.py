@@ -37,7 +37,8 @@ from .fitting.moments import check_moments_width
 from .fitting.options import SGD, Batch, Settings, checked_settings
 from .fitting.partial import Stream, add_chunk, checksum, sgd_pass
 from .fitting.penalties import checked_penalty
-from .fitting.prepare import Prepared, survey
+from .fitting.prepare import Prepared, prepare
+from .fitting.small import small_fit
 from .fitting.solve import solve
 from .fitting.stored import State, Stored
 from .losses import Huber, Loss
@@ -212,9 +213,10 @@ class _GD(Stored, BaseEstimator):
 
     def _solve(self, prepared: Prepared, settings: Settings) -> tuple[Array, int]:
         """A row of `theta` for each output, with an intercept, and the number of iterations."""
-        model, warning = solve(prepared._replace(names=getattr(self, "_names", None)), settings)
-        if warning:
-            errors.warn(warning, ConvergenceWarning)
+        if (model := small_fit(prepared.source, prepared.loss, settings)) is None:
+            model, notices = solve(prepared._replace(names=getattr(self, "_names", None)), settings)
+            for text in notices.values():
+                errors.warn(text, ConvergenceWarning)
         return np.column_stack([model.intercept, np.atleast_2d(model.coef)]), model.n_iter
 
     def _surveyed(self, features: Rows, y: Array, weights: Any) -> tuple[Prepared, Settings]:
@@ -223,7 +225,7 @@ class _GD(Stored, BaseEstimator):
         loss = self._loss()
         rows = with_checked_targets(features, (y, weights, None), loss)
         settings = self._settings(self._solver())
-        return survey(rows, loss, settings), settings
+        return prepare(rows, loss, settings), settings
 
     def _chunk(self, features: Rows, y: Array, weights: Any) -> Rows | None:
         self._solver()

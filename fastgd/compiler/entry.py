@@ -25,6 +25,7 @@ from .linking import COPIED, through_pointer
 # Numba's dispatcher takes a masked array for a plain one, and can overlook a byte order. So only
 # what is listed here may reach it.
 DTYPES = frozenset(map(np.dtype, ("float64", "float32", "int64", "int32", "bool")))
+FLOAT64 = np.dtype(np.float64)
 SCALARS = frozenset({float, int, np.float64, type(None)})
 STATIC = frozenset({"loss", "optimizer", "reduction"})  # options whose string or formula selects the code
 Unpack = Callable[[Any], Any]
@@ -165,11 +166,10 @@ def with_fast_path(
                     )
                     for k in arrays:
                         value = values[k]
-                        if (
-                            value.dtype not in DTYPES
-                            if type(value) is ndarray
-                            else type(value) not in SCALARS
-                        ):
+                        if type(value) is ndarray:
+                            if value.dtype is not FLOAT64 and value.dtype not in DTYPES:  # a hash is slow
+                                break
+                        elif type(value) not in SCALARS:
                             break
                     else:
                         result = compiled(*values)

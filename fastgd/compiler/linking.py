@@ -1,10 +1,10 @@
 """Calls to kernels through pointers, so that a caller neither compiles nor keeps their code.
 
 Each call has a *slot*, a global that is null until the kernel is needed. The caller then takes the
-GIL and hands `fill` a *key*, which says what the call was. So a caller that Numba has cached gets
+GIL and hands `address` a *key*, which says what the call was. So a caller that Numba has cached gets
 the installed kernel, and a kernel compiles only the kernels that it turns out to use.
 
-Callers' caches hold keys and the import paths of `bind` and `fill`. All must go on working in later releases.
+Callers' caches hold keys and the import paths of `bind` and `address`. All must go on working in later releases.
 """
 
 import ctypes
@@ -26,6 +26,7 @@ from .simd.vector import branch
 from .stamps import stamp
 
 COPIED: set[Callable[..., Any]] = set()  # kernels so short that a call would double their time
+FILLED: dict[str, Binary] = {}  # by slot
 _BOUND: set[str] = set()
 
 
@@ -62,10 +63,17 @@ def fill(slot: str, key: bytes) -> Binary:
         raise TypeError(
             f"{function.__name__} returns {code.return_type}, but its caller expects {return_type}"
         )
-    _pointer_in(slot).value = address = code.library.get_pointer_to_function(code.name)
+    _pointer_in(slot).value = start = code.library.get_pointer_to_function(code.name)
     if function in COPIED:
-        _pointer_in(_version_slot(function, call)).value = address
+        _pointer_in(_version_slot(function, call)).value = start
+    FILLED[slot] = code
     return code
+
+
+def address(slot: str, key: bytes) -> int | None:
+    """For a caller to store, as one that `numba.pycc` built has slots of its own."""
+    fill(slot, key)
+    return _pointer_in(slot).value
 
 
 @global_compiler_lock
@@ -123,9 +131,10 @@ def _binder(context: Any, module: Any, slot: str) -> Any:
         for attribute in ("noinline", "cold"):
             binder.attributes.add(attribute)
         builder = ir.IRBuilder(binder.append_basic_block())
-        builder.ret(
-            _call_python(context, builder, functools.partial(fill, slot, KEYS[slot]), (), (), types.none)[1]
-        )
+        find = functools.partial(address, slot, KEYS[slot])
+        start, raised = _call_python(context, builder, find, (), (), types.uintp)
+        builder.store(builder.inttoptr(start, cgutils.voidptr_t), _declare_slot(module, slot))
+        builder.ret(raised)
     return binder
 
 

@@ -3,12 +3,13 @@
 from typing import Any, Never
 
 from ..arguments.targets import checked_loss
-from ..errors import ConvergenceWarning, warn
+from ..errors import warn
 from .covariance import check_request
 from .options import SGD, Batch, Callback, checked_settings
 from .penalties import checked_penalty
-from .prepare import prepare
+from .prepare import loaded, prepare
 from .results import Fit
+from .small import small_fit
 from .solve import solve
 
 # For options that the kernels or other libraries have.
@@ -126,7 +127,10 @@ def fit(
     if covariance is not None:
         check_request(covariance, formula, penalty)
         settings = settings._replace(covariance=covariance)
-    model, warning = solve(prepare(X, (y, sample_weight, offset), formula, settings), settings, theta0)
-    if warning:
-        warn(warning, ConvergenceWarning)
+    source = loaded(X, (y, sample_weight, offset), formula, settings)
+    if theta0 is None and (model := small_fit(source, formula, settings)):
+        return model
+    model, notices = solve(prepare(source, formula, settings), settings, theta0)
+    for category, text in notices.items():
+        warn(text, category)
     return model

@@ -4,22 +4,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arguments.arrays import named_floats
+from ..arguments.arrays import floats, named_floats
 from ..arguments.groups import checked_labels, numbered
 from ..arguments.labels import by_name, check_indexes
 from ..arguments.sparse import is_sparse
 from ..compiler import Array
 from ..data.source import Names
+from ..losses import BUILT_IN, Loss
 from .stored import State, Stored
 
 
 class Fits(Stored):
-    """Least-squares fits, one row for each of `groups`, from `fit_many` or `fit_rolling`.
+    """Fits, one row for each of `groups`, from `fit_many` or `fit_rolling`.
 
     Attributes
     ----------
     theta, coef : arrays with k rows
-    intercept, cost : arrays of shape (k,)
+        For softmax, each holds a row for each class.
+    intercept, cost, converged : arrays of shape (k,)
+        A problem with no weight has NaN, and has not converged.
+    stderr : array like `theta`, or None
     groups : array of shape (k,)
         The sorted labels, or 0…k − 1.
     feature_names : tuple or None
@@ -38,24 +42,40 @@ class Fits(Stored):
         "groups": "groups",
         "feature_names": "feature_names",
         "_has_intercept": "_has_intercept",
+        "converged": "converged",
+        "stderr": "stderr",
+        "_loss": "_loss_name",
+        "_has_offset": "_has_offset",
     }
 
     def __init__(
-        self, theta: Array, cost: Array, groups: Array, names: Names, *, has_intercept: bool
+        self,
+        theta: Array,
+        cost: Array,
+        groups: Array,
+        names: Names,
+        converged: Array,
+        stderr: Array | None,
+        *,
+        has_intercept: bool,
+        loss: str = "squared",
+        has_offset: bool = False,
     ) -> None:
         self.theta, self.cost, self.groups, self._has_intercept = theta, cost, groups, has_intercept
-        self.feature_names = names
+        self.feature_names, self.converged, self.stderr = names, converged, stderr
+        self._loss_name, self._has_offset = loss, has_offset
 
     def _migrated(self, state: State, version: int) -> State:
-        return {"feature_names": None} | state
+        added = {"feature_names": None, "stderr": None, "_loss": "squared", "_has_offset": False}
+        return added | {"converged": ~np.isnan(state["cost"])} | state
 
     @property
     def coef(self) -> Array:
-        return self.theta[:, int(self._has_intercept) :]
+        return self.theta[..., int(self._has_intercept) :]
 
     @property
     def intercept(self) -> Array:
-        return self.theta[:, 0] if self._has_intercept else np.where(np.isnan(self.cost), np.nan, 0.0)
+        return self.theta[..., 0] if self._has_intercept else np.abs(0.0 * self.theta[..., 0])
 
     def _places(self, groups: Any, m: int) -> Array:
         """Of each row's label in `self.groups`."""
@@ -74,15 +94,23 @@ class Fits(Stored):
             )
         return places[codes]
 
-    def predict(self, X: Any, *, groups: Any = None) -> Array:
+    def predict(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
         """h for each row, by the model of its label in `groups`, which may name a column of X.
 
         Without `groups`, X is (k, m, n), or (k, n) for one row a problem. Columns are matched by name.
         """
         if is_sparse(X):
             raise TypeError("X is sparse, and Fits.predict takes dense data")
-        (X, groups), (k, n) = by_name(X, groups=groups), self.coef.shape
-        check_indexes(X=X, groups=groups)
+        if offset is None and self._has_offset:
+            raise ValueError(
+                "these models were fitted with an offset, so they need one to predict; offset=0 will do"
+            )
+        (X, groups, offset), k, n = (
+            by_name(X, groups=groups, offset=offset),
+            len(self.coef),
+            self.coef.shape[-1],
+        )
+        check_indexes(X=X, groups=groups, offset=offset)
         rows = named_floats("X", X, self.feature_names).array
         rows = rows[:, None] if rows.ndim == 1 and n == 1 else rows
         if groups is not None and rows.shape[1:] == (n,):
@@ -94,7 +122,22 @@ class Fits(Stored):
                 f"X must have shape (m, {n}) with groups=, and else ({k}, m, {n}) or ({k}, {n}); "
                 f"got {rows.shape}"
             )
-        return np.einsum("...j,...j", rows, theta[..., -n:]) + (theta[..., 0] if self._has_intercept else 0)
+        rows = rows if self.theta.ndim == 2 else rows[..., None, :]
+        h = np.einsum("...j,...j", rows, theta[..., -n:]) + (theta[..., 0] if self._has_intercept else 0)
+        if offset is None:
+            return h
+        if (added := floats("offset", offset)).shape not in ((), h.shape):
+            raise ValueError(
+                f"offset must be a number, or have the predictions' shape {h.shape}; got {added.shape}"
+            )
+        return h + added
+
+    def predict_mean(self, X: Any, *, groups: Any = None, offset: Any = None) -> Array:
+        """The mean of y: eʰ for Poisson, Gamma and Tweedie loss, the probability for logistic, and else h."""
+        link = getattr(BUILT_IN.get(self._loss_name), "inverse_link", Loss.inverse_link)
+        return link(self.predict(X, groups=groups, offset=offset))
 
     def __repr__(self) -> str:
-        return f"Fits({len(self.theta)} problems, {self.coef.shape[1]} features)"
+        failed = np.count_nonzero(~self.converged & ~np.isnan(self.cost))
+        note = f", {failed} not converged" * bool(failed)
+        return f"Fits({len(self.theta)} problems, {self.coef.shape[-1]} features{note})"

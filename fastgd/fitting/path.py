@@ -18,7 +18,7 @@ from .folds import Folds
 from .options import checked_settings
 from .path_result import Path
 from .penalties import checked_penalty
-from .prepare import prepare
+from .prepare import loaded, prepare
 from .progress import ProgressBar
 
 MAX_PENALTIES = 10_000
@@ -176,7 +176,8 @@ def fit_path(
         )
     check_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset, folds=folds)
     splits = None if folds is None else Folds(folds, rng)
-    prepared = prepare(X, (y, sample_weight, offset), formula, settings, splits.summarise if splits else None)
+    source = loaded(X, (y, sample_weight, offset), formula, settings)
+    prepared = prepare(source, formula, settings, splits.summarise if splits else None)
     if prepared.summary.n_targets > 1:
         raise ValueError("fit_path is for one output; call it for each column of y")
     unit, start = prepared.problem(prepared.penalty(settings), settings.intercept), None

@@ -90,9 +90,8 @@ def class_shares(source: Blocks) -> Array:
     return weights / weights.sum()
 
 
-def prepare(
-    X: Any, given: Given, loss: Loss, settings: Settings, summarise: Summarise | None = None
-) -> Prepared:
+def loaded(X: Any, given: Given, loss: Loss, settings: Settings) -> Source | Moments:
+    """The data once it has passed the checks that need no pass over X."""
     if isinstance(X, Moments | Chunks) and any(column is not None for column in given):
         raise TypeError(f"{type(X).__name__} holds its own y, weights and offsets, so pass none to fit")
     if isinstance(X, Moments):
@@ -100,22 +99,26 @@ def prepare(
             raise ValueError(
                 'Moments suit squared loss with solver="auto" or "batch"; for the others, use Chunks'
             )
-        if summarise:
-            raise TypeError("folds needs rows in memory, and Moments have none")
-        if X._summary is None:
-            raise ValueError("the Moments are empty; add rows with update(X, y)")
-        return Prepared(None, X._summary, loss, X._names)
+        return X
     if isinstance(X, Chunks):
-        return survey(X._source(loss), loss, settings, summarise)
+        return X._source(loss)
     if is_dask_frame(X):
-        return survey(dask_frame_source(X, given, loss), loss, settings, summarise)
+        return dask_frame_source(X, given, loss)
     X, given = with_names_taken(X, given)
     if isinstance(settings.solver, SGD):
         X = by_rows(X)
-    return survey(as_source(X, given, loss, False), loss, settings, summarise)
+    return as_source(X, given, loss, False)
 
 
-def survey(source: Source, loss: Loss, settings: Settings, summarise: Summarise | None = None) -> Prepared:
+def prepare(
+    source: Source | Moments, loss: Loss, settings: Settings, summarise: Summarise | None = None
+) -> Prepared:
+    if isinstance(source, Moments):
+        if summarise:
+            raise TypeError("folds needs rows in memory, and Moments have none")
+        if source._summary is None:
+            raise ValueError("the Moments are empty; add rows with update(X, y)")
+        return Prepared(None, source._summary, loss, source._names)
     source, stochastic = source.for_fitting(loss), isinstance(settings.solver, SGD)
     if stochastic:
         in_sequence(source)

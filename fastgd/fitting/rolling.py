@@ -18,8 +18,9 @@ from ..kernels.tasks import SERIAL_WORK
 from ..kernels.triangular.rolling import Series, Windows, factor_segments, merge_stored, solve_windows
 from ..kernels.triangular.triangle import LANES, triangle_size
 from .fits import Fits
-from .many import checked_model, refuse_all_but_dense
+from .many import checked_model
 from .scaler import LIMIT
+from .stacks import refuse_all_but_dense
 
 MAX_FEATURES = 128
 SEGMENT = 126  # rows; at a power of two, the lanes' rows would compete for the same cache sets
@@ -136,4 +137,12 @@ def fit_rolling(
         return sizes
 
     _check_sizes(rows, _in_tasks(series, len(cores), solve, np.maximum).reshape(-1, LANES).max(axis=1))
-    return Fits(windows.theta, windows.costs, np.arange(m), rows.names, has_intercept=model.intercept)
+    return Fits(
+        windows.theta,
+        windows.costs,
+        np.arange(m),
+        rows.names,
+        ~np.isnan(windows.costs),
+        None,
+        has_intercept=model.intercept,
+    )

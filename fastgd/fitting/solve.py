@@ -12,7 +12,7 @@ from ..arguments.arrays import floats
 from ..arguments.optimizers import as_rule
 from ..compiler import Array
 from ..data.source import Source, check_finite, column_label
-from ..errors import DivergenceError, warn
+from ..errors import ConvergenceWarning, DivergenceError
 from ..penalty import Penalty
 from ..solvers.descent.batch import batch
 from ..solvers.descent.scaled import Descent
@@ -31,8 +31,8 @@ from .results import Fit
 MAX_IN_STEP = 1 << 23  # moments, over all the targets that are solved at once
 
 
-def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[Fit, str | None]:
-    """The fit, and the text of a `ConvergenceWarning` if one is due."""
+def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[Fit, dict[type[Warning], str]]:
+    """The fit, and the text of each kind of warning that is due."""
     solver, intercept = settings.solver, settings.intercept
     if solver is not None and getattr(rule := as_rule(solver.optimizer), "has_own_penalties", False):
         raise ValueError(
@@ -56,7 +56,9 @@ def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[F
         last, history = _drive(iterates, prepared, settings, factor)
         theta, status = last.theta, last.status or "max_iter"
         failed = status in ("max_iter", "stalled") and settings.tol and settings.max_iter
-        warning = _advice(problem, settings, status, latest) if failed else None
+        notices: dict[type[Warning], str] = {}
+        if failed:
+            notices[ConvergenceWarning] = _advice(problem, settings, status, latest)
     if not settings.max_iter and given is not None and not penalty.bounded:
         theta = given[int(not intercept) :].T  # to the bit, which centring and back would not keep
     label = "auto" if solver is None else solver._label(settings.scaling)
@@ -81,8 +83,8 @@ def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[F
         if missing.any():
             names = ["the intercept", *(column_label(prepared.names, j) for j in range(problem.n))]
             listed = ", ".join(np.compress(missing, names)[:10]) + ", ..." * int(missing.sum() > 10)
-            warn(f"the standard error is NaN for {listed}: {cause}", UserWarning)
-    return model, warning
+            notices[UserWarning] = f"the standard error is NaN for {listed}: {cause}"
+    return model, notices
 
 
 def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:

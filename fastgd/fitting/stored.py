@@ -6,6 +6,7 @@
 | | An estimator's `_names`, `optimizer` and its state; `feature_names` of `Fits` |
 | 3 | `_target_names` of `Moments` and the estimators; an estimator's `_stream`, in place of `_states` |
 | | `_estimated` of `Fit` and `Path`; a path's `standardize_penalty` and `_fold_weights` |
+| | `converged`, `stderr`, `_loss` and `_has_offset` of `Fits` |
 """
 
 from typing import Any, ClassVar

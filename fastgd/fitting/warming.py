@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -34,6 +35,9 @@ from ..losses.kink import rounded
 from ..ops.batch import predict
 from .fit import fit
 from .many import fit_many
+from .options import checked_settings
+from .penalties import PenaltyOptions
+from .small import small_fit
 
 Job = Callable[[], Any]
 M, N = 12, 9  # more features than a narrow kernel takes
@@ -96,6 +100,17 @@ def _solvers(X: Any, loss: Loss) -> None:
         fit(X._replace(n_features=1 << 11), y, loss=loss, l1=1e-3, l2=1e-3, tol=0, max_iter=3)
 
 
+def _small_fits(X: Any, y: Any, loss: Any) -> None:
+    rows = as_rows(X, (y, None, None), loss)
+    small_fit(rows, loss, checked_settings(loss, "auto", True, None, None, None, PenaltyOptions()))
+    for weights, covariance in itertools.product((None, np.ones((1, M), np.int64)), (None, "robust")):
+        with warnings.catch_warnings(action="ignore"):
+            fit_many(
+                X[None], y[None], loss=loss._declared(*loss), sample_weight=weights, covariance=covariance
+            )
+    fit_many(X, y, groups=np.zeros(M, np.int64), loss=loss._declared(*loss), l2=1.0)
+
+
 def _crew() -> None:
     crew.add_lock(memory := np.zeros(crew.HELPERS, np.int64), crew.CALLER_LOCK)
     crew.serve(memory, -1)
@@ -118,8 +133,8 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool) -> Iterator[Job]:
             yield from (partial(as_rows, matrices[0], (np.c_[y, y], None, None), loss) for y in ys)
         if loss.is_quadratic or loss.couples_outputs:  # for `transposed`, with many outputs
             yield from (partial(_loss_passes, X, np.ones((M, 2)), LEAST_SQUARES) for X in matrices)
-            for y in ys * (loss.is_quadratic and not sparse):
-                yield partial(fit_many, matrices[0], y, groups=np.arange(M) % 2)
+        if not (sparse or loss.has_kink or loss.couples_outputs):
+            yield from (partial(_small_fits, matrices[0], y, loss) for y in ys)
     yield from (partial(_other_passes, *case) for case in itertools.product(matrices, ys))
     yield from (partial(_predictions, X, dtype) for X in matrices)
     yield _crew

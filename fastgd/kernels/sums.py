@@ -93,29 +93,29 @@ def weighted(weight: Any, value: Any, slope: Any, h: Any, y: Any) -> tuple[Any, 
     )
 
 
+def one_row_loss(loss: Loss, h: float, y: float) -> tuple[float, float]:
+    return value_and_slope(loss, h, y)
+
+
+@twin(one_row_loss)
+def _one_row_loss(loss: Any, h: Any, y: Any) -> Any:
+    def on_a_vector(loss: Loss, h: float, y: float) -> tuple[float, float]:
+        """There ours call no maths library, which would spill every register."""
+        value, slope = loss.value_and_slope(simd.pack((h, h)), simd.pack((y, y)))
+        return simd.unpack(value)[0], simd.unpack(slope)[0]
+
+    return on_a_vector if loss.instance_class.vectorised else value_and_slope
+
+
 @inline
 def weighted_loss(loss: Loss, h: float, y: float, weight: float) -> tuple[float, float]:
-    value, slope = value_and_slope(loss, h, y)
+    value, slope = one_row_loss(loss, h, y)
     return weighted(weight, value, slope, h, y)
-
-
-def slope_of(loss: Loss, h: float, y: float) -> float:
-    """For a step, which needs no value."""
-    return loss.value_and_slope(h, y)[1]
-
-
-@twin(slope_of)
-def _slope_of(loss: Any, h: Any, y: Any) -> Any:
-    """On a vector, ours call no maths library, which would spill every register."""
-    if not loss.instance_class.vectorised:
-        return slope_of
-    return lambda loss, h, y: simd.unpack(loss.value_and_slope(simd.pack((h, h)), simd.pack((y, y)))[1])[0]
 
 
 @inline
 def weighted_slope(loss: Loss, h: float, y: float, weight: float) -> float:
-    """It is not finite unless h and y are, or the loss hides that."""
-    return weighted(weight, 0.0, slope_of(loss, h, y), h, y)[1]
+    return weighted_loss(loss, h, y, weight)[1]
 
 
 @inline
@@ -129,7 +129,7 @@ def row_loss(loss: Loss, h: float, targets: Targets, i: int) -> tuple[float, flo
     h = with_offset(h, targets, i)
     if len(targets.weights):
         return weighted_loss(loss, h, np.float64(targets.y[i]), targets.weights[i])
-    return value_and_slope(loss, h, np.float64(targets.y[i]))
+    return one_row_loss(loss, h, np.float64(targets.y[i]))
 
 
 @inline

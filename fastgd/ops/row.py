@@ -66,12 +66,10 @@ def _step_sparse(
     check_theta(theta, x.n_features)
     if rule is None:
         apart = not (may_overlap(x.data, theta) or may_overlap(x.indices, theta))
-        if (
-            apart
-            and not (step.l1 or step.l2 or step.eps)
-            and not math.isnan(h := quick_step(x, y, theta, loss, step))
-        ):
-            return h
+        if apart and not (step.l1 or step.l2 or step.eps):
+            quick = quick_step(x, y, theta, loss, step)
+            if not math.isnan(quick):
+                return quick
     h = careful_step(x, y, theta, slots_in(state, len(theta)), loss, step, rule)
     count_update(state, not math.isnan(h))
     return h

@@ -20,6 +20,7 @@ __all__ = [
     "draw_order",
     "gradient",
     "lms_filter",
+    "minimize",
     "predict",
     "predict_row",
     "rls_covariance",
@@ -246,6 +247,53 @@ def sgd_epoch(
         g = _objective(X[batch], targets, theta, len(batch), loss, l2)[1]
         update(theta, g, step, X.shape[1], l1, optimizer, state)
     return total / len(order)
+
+
+def minimize(
+    X: Any,
+    y: Any,
+    theta: _Array,
+    *,
+    loss: Any = "squared",
+    l2: float = 0.0,
+    sample_weight: Any = None,
+    offset: Any = None,
+    tol: float = 1e-10,
+    max_iter: int = 100,
+    stderr: _Array | None = None,
+) -> tuple[float, bool]:
+    """Newton's method with halved steps, and curvatures by differences. `converged` is an estimate."""
+    X, options = _matrix(X), {"loss": loss, "l2": l2, "sample_weight": sample_weight, "offset": offset}
+    (m, n), point, converged = X.shape, theta.astype(np.float64), False
+    A, y, w = np.c_[np.ones(m), X][:, -len(theta) :], _column(y, m), _column(sample_weight, m)
+    ridge = l2 * np.diag(np.arange(len(theta)) >= len(theta) - n)
+
+    def curvature(h: _Array, target: _Array) -> _Array:
+        return (
+            value_and_slope(loss, h + 1e-5, target)[1] - value_and_slope(loss, h - 1e-5, target)[1]
+        ) / 2e-5
+
+    for _ in range(max_iter):
+        now, slope = cost_and_gradient(X, y, point, **options)
+        h = predict(X, point, offset=offset)
+        step = np.linalg.lstsq((A.T * (w * (curvature(h, y) + 1e-12))) @ A / w.sum() + ridge, slope)[0]
+        converged = bool(step @ slope <= tol * abs(now))
+        while not cost(X, y, point - step, **options) <= now + 1e-14 * abs(now):
+            step /= 2
+        point -= step
+        if converged:
+            break
+    theta[:] = point
+    if stderr is not None:
+        h, power = (
+            predict(X, point, offset=offset),
+            {"poisson": 1, "gamma": 2}.get(loss, getattr(loss, "power", 0)),
+        )
+        expected = curvature(h, np.exp(h) if power else y)
+        pearson = w @ (value_and_slope(loss, h, y)[1] ** 2 / expected) / (np.count_nonzero(w) - len(theta))
+        dispersion = 1.0 if loss == "logistic" or power == 1 else pearson
+        stderr[:] = np.sqrt(dispersion * np.linalg.inv((A.T * (w * expected)) @ A).diagonal())
+    return cost(X, y, point, **options), converged
 
 
 def lms_filter(

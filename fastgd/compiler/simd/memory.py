@@ -144,7 +144,7 @@ add_to = _writer(adding=True)
 @intrinsic(prefer_literal=True)
 def on_stack(_: Any, size: Any, like: Any) -> Any:
     """An aligned array of a constant size, in the dtype of `like`. It lasts until this function returns."""
-    kind = types.Array(getattr(like, "dtype", like), 1, "C")
+    kind = types.Array(types.unliteral(getattr(like, "dtype", like)), 1, "C")
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         with builder.goto_entry_block():

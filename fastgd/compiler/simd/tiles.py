@@ -129,7 +129,7 @@ def unpack(_: Any, vector: Any) -> Any:
 def shifted_in(_: Any, earlier: Any, vector: Any) -> Any:
     """`vector` moved up a lane, with the last of `earlier` in its first."""
     places = range(vector.lanes - 1, 2 * vector.lanes - 1)
-    return vector(vector, vector), lambda _, builder, __, args: shuffle(builder, *args, places)
+    return vector(vector, vector), lambda _, builder, __, args: shuffle(builder, args[0], args[1], places)
 
 
 @intrinsic

@@ -6,7 +6,7 @@ Each kernel updates `work`, and returns `total` plus its losses. So pieces of an
 import numpy as np
 
 from ...compiler import Buffer, Input, jitable, kernel, simd
-from ...compiler.views import as_vector
+from ...compiler.views import as_vector, is_contiguous
 from ...losses import Loss
 from ...optimizers import Optimizer
 from ..crew import HELPERS
@@ -16,7 +16,7 @@ from ..tasks import rows_per_batch_task
 from . import products
 from .batches import large_batches, small_batches
 from .fetching import prefetch_visits, visits_ahead
-from .plain_epoch import row_epoch, single_feature_epoch
+from .plain_epoch import contiguous_epoch, row_epoch, single_feature_epoch
 from .updating import by_slot, put_back, store_coef, update_intercept, updated_vector
 
 
@@ -70,5 +70,7 @@ def dense_epoch(
     if rule is None and not (step.l1 or len(step.lrs) or len(step.out)):
         if X.shape[1] == 1:
             return single_feature_epoch(X, targets, order, as_vector(work), loss, step, total)
+        if is_contiguous(X):
+            return contiguous_epoch(X, targets, order, as_vector(work), loss, step, total)
         return row_epoch(X, targets, order, as_vector(work), loss, step, total)
     return _by_row(X, targets, order, work, loss, step, rule, total)

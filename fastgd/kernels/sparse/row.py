@@ -97,17 +97,17 @@ def _merge_repeats(data: Buffer, columns: Buffer, table: Buffer) -> int:
 
 @inline
 def _new_values(
-    rule: Optimizer | None, coef: Any, x: Any, slots: Input, at: Any, how: Any, new: Buffer, k: int
+    rule: Optimizer | None, coef: Any, x: Any, slots: Input, at: Any, how: Any, new: Any, k: int
 ) -> Any:
-    """Puts them in the rows of `new` from k on. Returns 0 where the slots are finite, and else NaN."""
+    """Puts them and their slots in the pair `new`, from k on. Returns NaN for a bad slot, or 0."""
     move, slope, moment = how
     if rule is None:
-        simd.store(new, (0, k), plainly_updated(coef, x, move))
+        simd.store(new[0], (0, k), plainly_updated(coef, x, move))
         return simd.keep_first(coef, 0)
     numbers = slot_numbers(rule)
-    moved, after = updated(rule, coef, x * slope, simd.take_columns(slots.T, at, numbers), *moment)
-    simd.store(new, (0, k), moved)
-    simd.store(new[1:], (numbers, k), after)
+    moved, after = updated(rule, coef, x * slope, simd.take_columns(slots, at, numbers), *moment)
+    simd.store(new[0], (0, k), moved)
+    simd.store(new[1], (numbers, k), after)
     faults = after[0] * 0.0
     for slot in numbers:
         faults += after[slot] * 0.0
@@ -121,12 +121,11 @@ def _step_listed(
     """On the row's distinct columns alone. The new values wait in `new` until all are known to be finite."""
     (data, columns, n), faults = x, simd.pack((0.0, 0.0, 0.0, 0.0))
     x0, zero = len(theta) - n, faults
+    coefs, kept, tables = theta[x0:], slots[:, x0:].T, (new, new[1:])
     for k in range(0, len(data), LANES):
         at = simd.take(columns, simd.capped(simd.span(k, LANES), len(data) - 1))
-        coef = simd.rounded_to(new, simd.pack(simd.take(theta[x0:], at)))
-        faults += _new_values(
-            rule, coef, simd.load(data, k, zero, len(data) - k), slots[:, x0:], at, how, new, k
-        )
+        coef = simd.rounded_to(new, simd.pack(simd.take(coefs, at)))
+        faults += _new_values(rule, coef, simd.load(data, k, zero, len(data) - k), kept, at, how, tables, k)
         faults += zero * simd.rounded_to(theta, simd.load(new, (0, k), zero))
     if math.isnan(simd.total(faults)):
         return False
@@ -179,22 +178,27 @@ def _step_all(
     return True
 
 
-@kernel
-def careful_step(
-    x: SparseRow, y: float, theta: Output, slots: Output, loss: Loss, step: RowStep, rule: Optimizer | None
+@inline
+def _step(
+    x: SparseRow,
+    y: float,
+    theta: Output,
+    slots: Output,
+    loss: Loss,
+    step: RowStep,
+    rule: Optimizer | None,
+    memory: Any,
 ) -> float:
-    """Any step on any row. Returns h, or NaN and changes nothing."""
-    count, x0, norm, rising = len(x.data), len(theta) - x.n_features, 0.0, True
-    few, width = count <= ON_STACK, max(count, ON_STACK) + LANES
-    room = simd.on_stack(ROOM, 0.0) if few else np.empty((1 + NEW_ROWS) * width)
-    table = simd.on_stack(TABLE, count) if few else np.empty(5 * count, np.int64)
-    data, columns, last = room[:count], table[:count], -1
+    (room, table), count, x0 = memory, len(x.data), len(theta) - x.n_features
+    width, norm, rising = len(room) // (1 + NEW_ROWS), 0.0, True
+    data, columns, last, h = room[:count], table[:count], -1, 0.0
     for k in range(np.uint64(count)):
         j = signed(x.indices[k])
         data[k], columns[k], rising, last = x.data[k], j, rising & (j > last), j
+        h += data[k] * theta[np.uint64(x0 + j)]
         if rule is not None:
             simd.prefetch_soon(slots, (slot_numbers(rule), x0 + j))
-    h = predict_sparse(x, theta) + step.offset
+    h = h + intercept_of(theta, x.n_features) + step.offset
     slope = weighted_slope(loss, h, y, step.weight)
     if not math.isfinite(slope + ((h - h) + (y - y))):
         return math.nan
@@ -209,6 +213,17 @@ def careful_step(
         first_pass = np.int64(rule is None and cannot_overflow(theta, move, norm))
         done = _step_all(rule, distinct, theta, slots, how, (step.l2, first_pass), room[width:])
     return h if done else math.nan
+
+
+@kernel
+def careful_step(
+    x: SparseRow, y: float, theta: Output, slots: Output, loss: Loss, step: RowStep, rule: Optimizer | None
+) -> float:
+    """Any step on any row. Returns h, or NaN and changes nothing."""
+    memory, count = (simd.on_stack(ROOM, 0.0), simd.on_stack(TABLE, np.int64(0))), len(x.data)
+    if count > ON_STACK:
+        memory = np.empty((1 + NEW_ROWS) * (count + LANES)), np.empty(5 * count, np.int64)
+    return _step(x, y, theta, slots, loss, step, rule, memory)
 
 
 @small_kernel

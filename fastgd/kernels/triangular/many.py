@@ -5,12 +5,12 @@ stacked under the factor of those before it.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ..buffers import scratch
+from ..small.fits import Problems
 from .triangle import COUNT, LANES, UNDERFLOW, WEIGHT, Model, mean_at, new_triangles, row_at, solve
 
 BLOCK = 256  # rows
@@ -38,17 +38,6 @@ def _eliminate(columns: Buffer, a: int, length: int, square: float, multiples: B
             simd.store(columns, (b, i), simd.multiply_add(pivot, -multiples[a, b], other))
 
 
-class Problems(NamedTuple):
-    """Problem p is `X[p, rows[starts[p] : stops[p]]]`, and likewise y and the weights."""
-
-    X: Input
-    y: Input
-    weights: Input
-    rows: Input
-    starts: Input
-    stops: Input
-
-
 @inline
 def _underflows(columns: Buffer, factor: Buffer, a: int, length: int) -> bool:
     """Whether column a is too small to be squared, though it is not 0."""
@@ -65,7 +54,7 @@ def _factorise(
     problems: Problems, p: int, intercept: bool, columns: Buffer, factor: Buffer, origin: Buffer
 ) -> bool:
     """Of [1, X, y] less `origin`, with the pivots on the diagonal. Returns whether the values allow it."""
-    X, y, weights, rows, starts, stops = problems
+    X, y, weights, offset, rows, starts, stops = problems
     first, last, n, side, sound = starts[p], stops[p], X.shape[2], len(columns), True
     for start in range(first, last, BLOCK):
         count, top = min(BLOCK, last - start), side if start > first else 0
@@ -82,7 +71,7 @@ def _factorise(
             columns[0, place] = root if intercept else 0.0
             for j in range(n):
                 columns[1 + j, place] = (X[p, i, j] - origin[j]) * root
-            columns[1 + n, place] = (y[p, i] - origin[n]) * root
+            columns[1 + n, place] = (y[p, i] - origin[n] - (offset[p, i] if offset.shape[1] else 0.0)) * root
         length = top + count
         for a in range(side):
             simd.store(columns, (a, length), simd.zeros(columns))
@@ -96,7 +85,7 @@ def _factorise(
 
 @kernel
 def solve_many(problems: Problems, model: Model, theta: Output, costs: Output, finite: Output) -> None:
-    X, y, weights, rows, starts, stops = problems
+    X, y, weights, _, rows, starts, stops = problems
     n, side = X.shape[2], X.shape[2] + 1
     columns, factor = scratch(n + 2, n + BLOCK + 10, np.float64), scratch(n + 2, n + 2, np.float64)
     triangle, work = new_triangles(1, side)[0], scratch(2, 2 * side * LANES, np.float64)

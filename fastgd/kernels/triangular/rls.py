@@ -215,7 +215,7 @@ def _load(M: Output, x: Input, y: float) -> None:
     length, zero = len(M) - EXTRA, simd.zeros(M)
     last = zero
     for b in range(0, M.shape[1], LANES):
-        values = simd.load(x, b, zero, max(len(x) - b, 0))
+        values = simd.load(x, b, zero, len(x) - b) if b < len(x) else zero  # a load of no lanes is slow
         row, last = simd.shifted_in(last, values) if length > len(x) else values, values
         is_feature = abs(simd.load(LANE_NUMBERS, 0, zero) - (length - b))
         simd.store(M, (len(M) + NEW, b), simd.where_positive(is_feature, row, y))
@@ -247,13 +247,13 @@ def _copy(source: Input, target: Output, length: int) -> None:
 @inline
 def _solution_is_finite(M: Output, x: Input, y: float, theta: Input, move: float, kept: float) -> bool:
     """Leaves it in `NEW`."""
-    x0, coef, fault = len(theta) - len(x), M[len(M) + NEW], 0.0
+    x0, coef, finite = len(theta) - len(x), M[len(M) + NEW], True
     _solve(M, x0, move)
     if x0:
         coef[0] = _intercept(M, x, y, kept)
     for j in range(np.uint64(len(theta))):
-        fault += theta.dtype.type(coef[j]) * 0.0
-    return not math.isnan(fault)
+        finite &= abs(theta.dtype.type(coef[np.uint64(simd.opaque(j))])) < math.inf
+    return finite
 
 
 @kernel

@@ -42,7 +42,7 @@ def variance(x: Input, state: Input, length: int) -> float:
 @kernel
 def fill_covariance(state: Input, C: Buffer) -> None:
     """`C` starts as zeros. From the last row up, C = D⁻¹U⁻ᵀ + (I − U)·C, whose first term is triangular."""
-    length, x0 = len(C), np.int64(state[X0] == 1)
+    length, x0 = len(C), int(state[X0] == 1)
     M = as_matrix(state, HEADER, length + EXTRA, width_of(length))
     for a in range(length - 1, -1, -1):
         row, diagonal = C[a, a + 1 :], 1 / state[WEIGHT] if a < x0 else M[INVERSE_PIVOTS, a]
