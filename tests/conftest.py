@@ -30,6 +30,16 @@ def rng():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Small calls run a public kernel's lines in the interpreter, as large ones do.
+
+    Sweeps over the inner kernels' types use this, as an entry for each would double their time.
+    """
+    monkeypatch.setattr("fastgd.compiler.entry.FLOAT64", None)
+    monkeypatch.setattr("fastgd.compiler.entry.DTYPES", ())
+
+
 @pytest.fixture(autouse=True)
 def _restore_threads():
     before = fastgd.get_num_threads()

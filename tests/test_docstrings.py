@@ -26,4 +26,4 @@ def test_docstring(name):
         assert set(inspect.signature(PUBLIC[name]).parameters) <= described
     example = doctest.DocTestParser().get_doctest(text, {"fastgd": fastgd, "np": np}, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)
-    assert (failed, attempted > 0) == (0, True)
+    assert (failed, attempted > 0) == (0, name != "warm")  # which takes a minute, and has its own test

@@ -171,8 +171,9 @@ def export(functions: Iterable[Any], path: str | os.PathLike[str]) -> None:
     for name in compiled if _foreign(module) else ():
         if foreign := _foreign(_linked({name: compiled[name]}, machine)):
             raise ValueError(
-                f"{name} cannot be exported, as it needs Python or another library, for {', '.join(foreign[:5])}. "
-                "Leave out print, lists, random numbers, BLAS, ctypes, large global arrays and formatted errors"
+                f"{name} cannot be exported, as it needs Python or another library, for "
+                f"{', '.join(foreign[:5])}. Leave out print, lists, random numbers, BLAS, ctypes, large "
+                "global arrays and formatted errors"
             )
     code, stem = machine.emit_object(module), os.fspath(path)
     Path(stem).parent.mkdir(parents=True, exist_ok=True)

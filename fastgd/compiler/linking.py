@@ -4,7 +4,7 @@ Each call has a *slot*, a global that is null until the kernel is needed. The ca
 GIL and hands `address` a *key*, which says what the call was. So a caller that Numba has cached gets
 the installed kernel, and a kernel compiles only the kernels that it turns out to use.
 
-Callers' caches hold keys and the import paths of `bind` and `address`. All must go on working in later releases.
+Callers' caches hold keys and the import paths of `bind` and `address`. All must go on working.
 """
 
 import ctypes

@@ -53,7 +53,8 @@ def rls_state(theta: Any, *, prior: float | None = None) -> Array:
         refuse("prior must be above 0, from 1e-100 to 1e100", "{}", strength)
     if not storable(start, start):
         refuse_outside("theta must be finite", start, -LARGEST, LARGEST, "position")
-    size = rls.state_size(length := len(start))
+    length = len(start)
+    size = rls.state_size(length)
     memory = np.zeros(size + 8)
     state = memory[-np.int64(memory.ctypes.data) % 64 // 8 :][:size]  # on whole cache lines
     state[rls.TAG], state[rls.X0] = rls.RLS_TAG, -1
@@ -232,7 +233,8 @@ def rls_variance(x: Any, state: Any) -> float:
     5.0
     """
     features, memory = dense_row(x), vector("state", state)
-    if not 0 <= (length := _length_of(memory)) - len(features) <= 1:
+    length = _length_of(memory)
+    if not 0 <= length - len(features) <= 1:
         refuse(
             "x must have a value for each coefficient of the state",
             "{} for a theta of {}",
@@ -260,6 +262,8 @@ def rls_covariance(state: Any) -> Array:
     >>> fastgd.rls_covariance(fastgd.rls_state(np.zeros(1), prior=4.0))
     array([[0.25]])
     """
-    length = _length_of(memory := vector("state", state))
-    uncertainty.fill_covariance(memory, result := np.zeros((length, length)))
+    memory = vector("state", state)
+    length = _length_of(memory)
+    result = np.zeros((length, length))
+    uncertainty.fill_covariance(memory, result)
     return result

@@ -16,6 +16,8 @@ from fastgd.sklearn import GDClassifier, GDRegressor
 
 from ..helpers import close, traced
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 COLUMNS = {
     "dep_delay": [1.5, -2.0, 7.25, 0.0, 3.0, 9.5],
     "stops": [0, 1, 2, 1, 0, 3],

@@ -83,22 +83,23 @@ MAIN = """
 #include "all.h"
 #include "other.h"
 
-static _Thread_local long allocations, failing;
+static _Thread_local long calls, failing;
 void *__real_malloc(size_t size);
-void *__wrap_malloc(size_t size) { return ++allocations == failing ? NULL : __real_malloc(size); }
+void *__wrap_malloc(size_t size) { return ++calls == failing ? NULL : __real_malloc(size); }
 void *__real_calloc(size_t count, size_t size);
-void *__wrap_calloc(size_t count, size_t size) { return ++allocations == failing ? NULL : __real_calloc(count, size); }
+void *__wrap_calloc(size_t n, size_t each) { return ++calls == failing ? NULL : __real_calloc(n, each); }
 
 static void *work(void *faults) {
-    int32_t (*all[])(double *, double *, double *, double *) = {passes, epochs, custom, softmax, whole_fit, real_time, rls};
+    int32_t (*all[])(double *, double *, double *, double *) = {
+        passes, epochs, custom, softmax, whole_fit, real_time, rls};
     double x[24 * 9], y[24], result;
     for (int k = 0; k < 24 * 9; k++) x[k] = y[k % 24] = k * 7 % 11 > 5;
     for (int f = 0; f < 7; f++) {
         double out[400] = {0};
-        allocations = failing = 0;
-        *(int *)faults += all[f](&result, x, y, out) != 0 || (allocations == 0) != (all[f] == real_time);
-        for (long last = allocations; last > 0; last--) {
-            allocations = 0, failing = last;
+        calls = failing = 0;
+        *(int *)faults += all[f](&result, x, y, out) != 0 || (calls == 0) != (all[f] == real_time);
+        for (long last = calls; last > 0; last--) {
+            calls = 0, failing = last;
             *(int *)faults += all[f](&result, x, y, out) != 1;
         }
     }
@@ -131,6 +132,7 @@ def run(*command, cwd):
 
 
 @needs_cc
+@pytest.mark.slow
 def test_every_family_from_c(tmp_path, rng):
     functions = [numba.cfunc(SIGNATURE)(function) for function in FAMILIES]
     fastgd.export(functions, tmp_path / "all")
@@ -225,6 +227,7 @@ def test_a_refusal_writes_no_file(tmp_path, functions, message):
 
 
 @needs_cc
+@pytest.mark.slow
 def test_a_module_built_by_pycc_works(tmp_path):
     pytest.importorskip("setuptools")
     build = """

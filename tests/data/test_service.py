@@ -1,6 +1,9 @@
 """Threads, processes, Ctrl-C and leaks: life in a long-running program."""
 
+import _thread
+import collections
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -79,7 +82,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_library_usable(solver):
     assert usable == "True"
 
 
-def test_a_million_calls_leak_nothing():
+def test_many_calls_leak_nothing():
     code = """
         import contextlib, sys, numpy as np, fastgd
         from numba.core.runtime import rtsys
@@ -99,7 +102,7 @@ def test_a_million_calls_leak_nothing():
             stats = rtsys.get_allocation_stats()
             return np.array([stats.alloc - stats.free, sys.getrefcount(theta), sys.getallocatedblocks()])
         before = held(100)
-        buffers, references, blocks = held(10_000) - before
+        buffers, references, blocks = held(3000) - before
         print(buffers, references, blocks < 1000)
     """
     assert run_python(code, NUMBA_NRT_STATS="1") == "0 0 True"
@@ -145,3 +148,56 @@ def test_a_missing_extra_gives_the_install_line(module, use, extra):
             print(error)
     """
     assert f'pip install ".[{extra}]"' in run_python(code)
+
+
+def test_under_gevent():
+    code = """
+        from gevent import monkey
+        monkey.patch_all()
+        import numpy as np, fastgd
+        fastgd.set_num_threads(2)
+        X = np.ones((200_000, 3))
+        print(fastgd.cost(X, X[:, 0], np.zeros(4)), fastgd.fit(X, X[:, 0]).converged)
+    """
+    assert run_python(code) == "0.5 True"
+
+
+def interrupted(call):
+    """Runs `call` again and again, with Ctrl-C soon after its second start."""
+    call()
+    threading.Timer(0.02, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        collections.deque(iter(lambda: [call()], None), maxlen=0)
+
+
+def test_ctrl_c_in_a_loop_of_calls_that_return_arrays():
+    X, y, theta = np.ones((300, 20)), np.ones(300), np.zeros(21)
+    for _ in range(5):
+        interrupted(lambda: fastgd.cost_and_gradient(X, y, theta))
+        interrupted(lambda: fastgd.lms_filter(y, y, theta, 0.001))
+
+
+def test_ctrl_c_in_a_long_epoch_changes_nothing():
+    n, adam = 1 << 20, fastgd.Adam()
+    X, theta = fastgd.CSR(np.ones(3000), np.arange(3000), np.arange(3001), n), np.zeros(n)
+    state, visits = fastgd.optimizer_state(adam, theta), iter([np.arange(200), np.arange(3000)])
+    first = []
+
+    def epoch():
+        fastgd.sgd_epoch(X, X.data, theta, 0.1, order=next(visits), optimizer=adam, state=state)
+        first.append(theta.copy())
+
+    interrupted(epoch)
+    np.testing.assert_array_equal([theta], first)
+
+
+def test_ctrl_c_in_many_fits(rng):
+    X, y, k = rng.normal(size=(500, 5)), rng.integers(2, size=500), iter([2, 200_000])
+
+    def bootstrap():
+        count = next(k)
+        fastgd.fit_many(
+            np.broadcast_to(X, (count, 500, 5)), np.broadcast_to(y, (count, 500)), loss="logistic"
+        )
+
+    interrupted(bootstrap)

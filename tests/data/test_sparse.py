@@ -9,6 +9,8 @@ from fastgd import SGD, reference
 
 from ..helpers import LOSSES, close, random_problem, regression, targets, traced
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 
 def _wide_indices(X):
     A = sp.csr_array(X)

@@ -11,6 +11,8 @@ from fastgd import SGD, Batch, Chunks, Moments, fit
 
 from ..helpers import LOSSES, close, regression, run_python, targets
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 
 def pieces(size, *arrays):
     yield tuple(a[:0] for a in arrays)

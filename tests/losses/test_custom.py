@@ -17,6 +17,8 @@ from fastgd.sklearn import GDClassifier, GDRegressor
 from ..custom import Counts, Expectile, LogCosh
 from ..helpers import close, random_problem, regression, run_python
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 LOSS = Expectile(0.8)
 
 
@@ -177,10 +179,9 @@ def test_an_edit_between_processes_is_seen_even_by_a_cached_caller(tmp_path):
     )
     code = """
         import numpy as np, caller
-        from numba.core import event
-        with event.install_recorder("fastgd:compile") as compiles:
-            caller.step(np.ones(1), theta := np.zeros(1))
-        print(theta[0], len(caller.step.stats.cache_hits), bool(compiles.buffer))
+        from fastgd.compiler.notice import seconds_compiling
+        caller.step(np.ones(1), theta := np.zeros(1))
+        print(theta[0], len(caller.step.stats.cache_hits), seconds_compiling() > 0)
     """
     outputs = []
     for scale in (1, 1, 10):

@@ -14,6 +14,8 @@ from fastgd.losses.base import NewtonStep
 from ..custom import Counts, Expectile, LogCosh
 from ..helpers import close, regression
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 # A loss, and targets in its range.
 EXAMPLES = {
     "squared": ("squared", [-3.0, 0.0, 0.4, 7.0]),

@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 
 import fastgd
 from fastgd import reference
-from fastgd.compiler.binary import binary
+from fastgd.compiler.binary import _binary
 from fastgd.kernels.dense.products import MAX_CACHED_COLUMNS
 
 from ..helpers import LAYOUTS, LOSSES, close, random_problem, strided
+
+pytestmark = pytest.mark.usefixtures("interpreted")
 
 WIDTHS = [*range(1, 19), 31, 32, 33, 57, 300]
 HEIGHTS = [1, 2, 7, 8, 9, 17, 127, 128, 129, 257, 1030]
@@ -197,7 +199,7 @@ def test_layouts_and_flags_share_one_signature(rng):
             fastgd.sgd_epoch(
                 A, b, np.zeros(5), 0, loss=loss, sample_weight=weights, order=np.arange(3, dtype=np.int8)
             )
-        return binary.__wrapped__.cache_info().currsize
+        return _binary.cache_info().currsize
 
     forms = [(strided(y), None), (y[:, None] > 0.5, w > 1)]
     counts = [run(layout(X), *form) for layout in (np.copy, LAYOUTS["strided"]) for form in forms][-1]

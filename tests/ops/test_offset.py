@@ -12,6 +12,8 @@ from fastgd import reference
 
 from ..helpers import close, random_problem
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 HOLDERS = {"rows": np.asarray, "columns": np.asfortranarray, "sparse": scipy.sparse.csr_array}
 
 

@@ -16,6 +16,8 @@ from fastgd import CSR, SGD, SparseRow, fit, reference
 
 from ..helpers import close, messy_csr, random_problem, regression, sparse_row, traced
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 
 @given(
     st.integers(0, 2**32), st.booleans(), st.sampled_from([0, 0.5, 19.9, 20, 30]), st.sampled_from([0, 0.05])

@@ -14,6 +14,8 @@ from fastgd import FTRL, Adam, DivergenceError, reference
 from ..custom import Expectile
 from ..helpers import LAYOUTS, close, messy_csr, sparse_row
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 
 def problem(rng, m, n, k, loss, dtype=np.float64, intercept=True):
     X = (rng.normal(size=(m, n)) * (rng.random((m, n)) < 0.6)).astype(dtype)

@@ -15,6 +15,8 @@ from fastgd.sklearn import GDClassifier, GDRegressor
 from ..custom import Clipped, RMSProp
 from ..helpers import close, messy_csr, random_problem, regression, sparse_row, strided
 
+pytestmark = pytest.mark.usefixtures("interpreted")
+
 OPTIMIZERS = [Momentum(), Momentum(0.8, True), AdaGrad(), Adam(), FTRL(0.05, 0.5), RMSProp(), Clipped()]
 each = pytest.mark.parametrize("optimizer", OPTIMIZERS, ids=repr)
 

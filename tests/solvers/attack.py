@@ -7,13 +7,14 @@ import collections
 import concurrent.futures
 import itertools
 import sys
+import types
 import warnings
 
 import numpy as np
 import pytest
 import scipy.sparse
 
-from fastgd import SGD, Chunks, ConvergenceWarning, Quantile, fit
+from fastgd import SGD, Chunks, ConvergenceWarning, Quantile, fit, minimize
 from fastgd.data.source import Source
 
 from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty, has_kink, with_loss
@@ -58,6 +59,22 @@ def checked_fit(case, tol, X=None, **options):
         warnings.simplefilter("always", ConvergenceWarning)
         model = fit(*data, tol=tol, **options)
     assert len(caught) == (not model.converged)
+    return _judged(case, model, tol)
+
+
+def minimized(case, tol, seed):
+    """The same for the compiled kernel, from 0 or from a wild start."""
+    rng, n = np.random.default_rng(seed), case.X.shape[1]
+    theta = rng.normal(size=n + case.intercept) * rng.choice([0, 0, 1, 1e9])
+    options = {"loss": case.loss, "l2": case.l2, "sample_weight": case.w, "tol": tol}
+    _, converged = minimize(case.X, case.y, theta, **options)
+    model = types.SimpleNamespace(
+        theta=theta, coef=theta[-n:], intercept=theta[:-n].sum(), converged=converged
+    )
+    return _judged(case, model, tol)
+
+
+def _judged(case, model, tol):
     assert np.isfinite(model.theta).all()
     np.testing.assert_array_equal(model.coef, model.coef.clip(*case.penalty[2:]))
     if model.converged:
@@ -86,6 +103,7 @@ def _sparse(case):
 # How the data is held, the tolerances to take in turn, and the options.
 ROUTES = {
     "auto": (lambda case: case.X, [1e-10, 1e-3, 0.05], {}),
+    "minimize": (None, [1e-10, 1e-10, 1e-3], {}),
     "sparse": (_sparse, [1e-10, 1e-4], {}),
     "chunks": (_chunks, [1e-10, 1e-4], {}),
     "wide": (lambda case: case.X, [1e-10, 1e-4, 0.01], {"max_iter": 100}),
@@ -100,7 +118,7 @@ ROUTES = {
 def attack(kind, route, seed, loss=None):
     """Returns "converged", or for a fit that warned, whether that was "needless" or "needed"."""
     hold, tolerances, options = ROUTES[route]
-    smooth, tol = "sgd" in route, tolerances[seed % len(tolerances)]
+    smooth, tol = "sgd" in route or route == "minimize", tolerances[seed % len(tolerances)]
     case = draw(seed, smooth) if kind == "clean" else draw_dirty(seed, kind, smooth)
     if loss:
         case = with_loss(case, loss, seed)
@@ -114,14 +132,20 @@ def attack(kind, route, seed, loss=None):
             patch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)
             if seed % 4 > 1:  # or so few columns would always leave a Hessian within reach
                 patch.setattr("fastgd.solvers.survey.MAX_OTHERS", -1)
-        model = checked_fit(case, tol, hold(case), **options)
+        model = (
+            minimized(case, tol, seed)
+            if route == "minimize"
+            else checked_fit(case, tol, hold(case), **options)
+        )
     if model.converged:
         return "converged"
     gap, allowance = gap_and_allowance(case, model, tol)
     return "needless" if gap <= allowance else "needed"
 
 
-def can_run(route, loss):
+def can_run(route, loss, kind="clean"):
+    if route == "minimize":
+        return loss not in ("quantile", "hinge", "softmax") and "each coefficient" not in kind
     return not ("batch" in route and loss in ("quantile", "hinge"))
 
 
@@ -135,7 +159,9 @@ def _outcome(job):
 
 if __name__ == "__main__":
     cases = itertools.product(["clean", *DIRT], sys.argv[2:] or ROUTES, range(int(sys.argv[1])))
-    jobs = [(*case, loss) for case in cases for loss in (None, *OTHER_LOSSES) if can_run(case[1], loss)]
+    jobs = [
+        (*case, loss) for case in cases for loss in (None, *OTHER_LOSSES) if can_run(case[1], loss, case[0])
+    ]
     with concurrent.futures.ProcessPoolExecutor() as pool:
         outcomes = list(pool.map(_outcome, jobs, chunksize=20))
     for axis in (0, 1, 3):

@@ -15,7 +15,7 @@ import scipy.sparse
 from fastgd import Huber, Quantile, Tweedie
 
 from ..problems import Case, SoftmaxCase
-from .attack import checked_fit, gap_and_allowance
+from .attack import checked_fit, gap_and_allowance, minimized
 
 
 def names():
@@ -63,6 +63,17 @@ def outcomes(name):
                 outcome = "needless" if gap <= allowance else "needed"
         except AssertionError as error:
             outcome = str(error).splitlines()[0].upper()
+        if not (case.l1 or tol > 1e-10 or case.loss == "softmax"):
+            h = model.predict(case.X)
+            separable = (
+                not case.l2
+                and not case.of_residual
+                and (np.abs(h - np.median(h)).max() > 14 or np.abs(h).min() > 14)
+            )
+            proven = minimized(case, tol, number).converged
+            found.append("minimize: " + ("proven" if proven else "separable" if separable else "gave up"))
+            if not (proven or separable):
+                print(name, number, case.X.shape, case.loss, case.l2, "minimize gave up")
         if outcome != "converged":
             print(name, number, case.X.shape, case.loss, case.l1, case.l2, outcome)
         found.append(outcome)

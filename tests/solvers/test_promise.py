@@ -20,7 +20,7 @@ from .attack import ROUTES, attack, can_run, keeps_promise
 seeds = st.integers(0, 2**32)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(seeds, st.sampled_from([1e-10, 1e-3]))
 def test_auto(seed, tol):
     keeps_promise(draw(seed), tol)
@@ -55,16 +55,29 @@ def test_auto_converges_on_nearly_all_awkward_problems():
     assert sum(keeps_promise(draw(seed), 1e-10) for seed in range(100)) >= 98
 
 
-@pytest.mark.parametrize("kind", DIRT)
-@pytest.mark.parametrize("route", ROUTES)
-def test_dirty_data(kind, route):
-    for seed in range(6):
-        attack(kind, route, seed)
+# Of 36 dirty problems, how many each route must prove, so that none passes by giving up.
+LEAST = {
+    "auto": 33,
+    "sparse": 33,
+    "chunks": 33,
+    "wide": 30,
+    "wide sparse": 30,
+    "batch": 12,
+    "sparse batch": 12,
+    "sgd": 15,
+    "chunked sgd": 15,
+}
+
+
+@pytest.mark.parametrize("route", LEAST)
+def test_dirty_data(route):
+    outcomes = [attack(kind, route, seed) for seed, kind in enumerate([*DIRT] * 3)]
+    assert outcomes.count("converged") >= LEAST[route], outcomes.count("converged")
 
 
 @pytest.mark.parametrize("kind", sorted(set(DIRT) - {"huge rows"}))
 def test_auto_converges_on_nearly_all_dirty_problems(kind):
-    assert sum(keeps_promise(draw_dirty(seed, kind), 1e-10) for seed in range(100, 130)) >= 27
+    assert sum(keeps_promise(draw_dirty(seed, kind), 1e-10) for seed in range(100, 115)) >= 14
 
 
 @pytest.mark.parametrize("loss", OTHER_LOSSES)

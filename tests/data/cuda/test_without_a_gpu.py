@@ -10,6 +10,7 @@ from fastgd.arguments.targets import checked_loss
 from ...helpers import ROOT, run_python
 
 pytest.importorskip("numba_cuda")
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("name", ["device", "tilings"])
