@@ -25,8 +25,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from . import errors
 from .arguments import tables
 from .arguments.arrays import check_unmasked, floats, on_device
+from .arguments.frames import is_pandas
 from .arguments.groups import exact_labels, numbered
-from .arguments.labels import check_indexes, is_pandas
+from .arguments.labels import check_indexes
 from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, named_targets, with_checked_targets
 from .arguments.targets import checked_loss, checked_weights

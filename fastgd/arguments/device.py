@@ -11,8 +11,7 @@ from ..losses import Loss
 from .arrays import check_shape, on_device, result_dtype
 from .numbers import is_real, number
 from .outputs import NO_GPU_PATH
-from .sources import ROLES
-from .targets import Given
+from .targets import ROLES, Given
 
 require("numba_cuda", "cuda")
 if np.lib.NumpyVersion(np.__version__) >= "2.5.0.dev0" and version("numba-cuda").startswith("0.30."):

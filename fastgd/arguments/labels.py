@@ -1,7 +1,6 @@
 """What the labels of a table's rows and columns say, before its numbers are read."""
 
-import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,19 +8,7 @@ from ..compiler import twin
 from ..compiler.inlining import constant
 from ..data.source import Names
 from .arrays import floats
-
-
-class Features(NamedTuple):
-    """A narwhals frame, less the columns that were taken from it by name."""
-
-    frame: Any
-    taken: frozenset[str]
-    row_major: bool = False  # how to copy it
-
-
-def is_pandas(values: Any, *classes: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(values, tuple(getattr(pandas, name) for name in classes))
+from .frames import Features, is_pandas
 
 
 def check_indexes(**arguments: Any) -> None:

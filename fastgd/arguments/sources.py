@@ -19,9 +19,7 @@ from .labels import by_name, check_indexes
 from .numbers import wrong_type
 from .outputs import ANY
 from .sparse import ALL_ROWS, as_csr, check_entries, is_sparse, is_type_of
-from .targets import Given, checked_targets
-
-ROLES = "y", "sample_weight", "offset"
+from .targets import ROLES, Given, checked_targets
 
 
 class CompiledRows(NamedTuple):

@@ -13,7 +13,7 @@ from ..compiler import Array
 from ..data.dense import gather_rows
 from ..data.source import Names
 from ..data.summary import rounding_of
-from .labels import Features
+from .frames import Features
 from .numbers import is_real
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")

@@ -24,6 +24,7 @@ from .numbers import choose, literal_choice, number
 from .outputs import ANY
 
 Given = tuple[Any, Any, Any]  # y, the weights and the offset, as the caller has them
+ROLES = "y", "sample_weight", "offset"
 LARGEST = sys.float_info.max
 _NEEDS_MATRIX = "softmax loss needs a 2-D theta, with a row for each class"
 _WITH_FIELDS = [f"a {cls.__name__}({', '.join(cls._fields)})" for cls in BUILT_IN.values() if cls._fields]

@@ -15,7 +15,7 @@ from ..losses import LEAST_SQUARES, Loss
 PIECE = 1 << 20  # numbers
 
 
-class Block(ABC):
+class RowBlock(ABC):
     n_rows: int
     n_features: int
     targets: Targets
@@ -108,7 +108,7 @@ class Block(ABC):
         """Weighted so that their moments are the Hessian at `theta`."""
         return self.reweighted(curvatures(loss, self.h_at(theta, shift), self.y))
 
-    def drowned(self, anchor: Array, near: Array) -> Array:
+    def near_anchor(self, anchor: Array, near: Array) -> Array:
         """For each column, how many entries lie within `near` of its anchor, and their log distances' sum."""
         totals, counted = np.zeros((2, self.n_features)), self.counted
         for distances, row, column in self.distances(anchor):

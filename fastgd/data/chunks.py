@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..kernels.tasks import MIN_TASK_ROWS
-from .rows import Rows
-from .source import Blocks, Names, T
+from .rows import BlockSource, Rows
+from .source import Names, T
 
 
 @contextlib.contextmanager
@@ -20,7 +20,7 @@ def naming(place: str) -> Iterator[None]:
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{place}: {error}") from None
 
 
-class ChunkSource(Blocks):
+class ChunkSource(BlockSource):
     n_features = 0  # until the first chunk has been read
 
     def __init__(

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..kernels.tasks import MIN_TASK_ROWS
 from .chunks import naming
-from .rows import Rows
-from .source import Blocks, T
+from .rows import BlockSource, Rows
+from .source import T
 
 FAN_IN = 8
 # Tasks of Dask's dataframe shuffles: on disk, by tasks, and between workers. Its array shuffles have others.
@@ -70,7 +70,7 @@ def _merge(merge: Callable[[T, T], T], *parts: list[T]) -> list[T]:
         return [functools.reduce(merge, results)] if results else []
 
 
-class DaskSource(Blocks):
+class DaskSource(BlockSource):
     why_no_epochs = 'SGD is sequential, and does not take Dask data; use solver="auto" or "batch", or Chunks'
 
     def __init__(self, blocks: Callable[[], list[tuple[Any, ...]]], load: Load, n_features: int) -> None:

@@ -1,11 +1,14 @@
-"""Rows in memory: a source that uses threads, and the block that every other source hands out."""
+"""Sources that can apply any function to blocks of their rows, and the `Rows` that they hand out.
+
+Rows in memory are both: a block, and a source that hands its own blocks to threads.
+"""
 
 import math
 import operator
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -13,18 +16,100 @@ from ..compiler import Array
 from ..kernels.buffers import padded
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, Targets, sliced
-from ..kernels.tasks import MIN_TASK_ROWS, dense_work, rows_per_task
-from ..losses import Loss
+from ..kernels.tasks import MIN_TASK_ROWS, dense_work, min_task_rows, rows_per_task
+from ..losses import LEAST_SQUARES, Loss
 from ..optimizers import Optimizer
-from .block import Block
-from .source import Blocks, Names, T, View, check_finite, column_label, nonfinite_error
+from .block import RowBlock
+from .source import NO_WEIGHTS, Names, Source, T, check_finite, column_label, nonfinite_error
 from .summary import EXACT_UP_TO, FLOAT64_ROUNDING, Summary, rounding_of
 from .threads import map_reduce
 
 WILD = 1e60
+View = Callable[["Rows"], "Rows"]  # the same rows, with other weights or targets
 
 
-class Rows(Block, Blocks):
+class BlockSource(Source):
+    """Every pass is a function of a block of `Rows`, plus a merge in a fixed order."""
+
+    @abstractmethod
+    def reduce(
+        self,
+        function: "Callable[[Rows], T]",
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
+    ) -> T:
+        """Applies `function` to blocks that cover the rows, and merges the results in order."""
+
+    def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        return self.reduce(
+            lambda rows: rows.block_sums(theta, shift, loss, gradient), min_rows=min_task_rows(theta)
+        )
+
+    def sums_about_zero(self, theta: Array, shift: Array) -> Array:
+        return self.reduce(
+            lambda rows: rows.with_targets(y=np.zeros(rows.n_rows), offset=NO_WEIGHTS).block_sums(
+                theta, shift, LEAST_SQUARES
+            )
+        )
+
+    def summarise(self, max_narrow: int, view: View = lambda rows: rows) -> Summary:
+        # A block's n × n result must cost little beside its rows.
+        min_rows = max(MIN_TASK_ROWS, 6 * self.n_features * (self.n_features <= max_narrow))
+        with np.errstate(all="ignore"):
+            return self.reduce(lambda rows: view(rows).block_summary(max_narrow), min_rows=min_rows)
+
+    def check_finite(self) -> None:
+        self.reduce(lambda rows: rows.refuse_nonfinite(), lambda *_: None)
+
+    def disjoint_columns(self) -> slice:
+        """A long run of columns of which no row has two entries."""
+        return slice(0, 0)
+
+    def as_sparse(self) -> Any:
+        """All the rows at once as `SparseRows`, or None if that would take much more memory."""
+        return None
+
+    def viewed(self, view: View) -> "BlockSource":
+        """This source, with `view` applied to its rows."""
+        return _Viewed(self, view)
+
+
+class _Viewed(BlockSource):
+    def __init__(self, source: BlockSource, view: View) -> None:
+        self._source, self._view = source, view
+        self.n_features, self.names = source.n_features, source.names
+        self.has_offset, self.on_host, self.selects_columns = (
+            source.has_offset,
+            source.on_host,
+            source.selects_columns,
+        )
+
+    def reduce(
+        self,
+        function: "Callable[[Rows], T]",
+        merge: Callable[[T, T], T] = operator.add,
+        min_rows: int = MIN_TASK_ROWS,
+    ) -> T:
+        view = self._view  # so that the function can travel without the source
+        return self._source.reduce(lambda rows: function(view(rows)), merge, min_rows)
+
+    def chunks(self) -> "Iterator[Rows]":
+        return map(self._view, in_sequence(self._source).chunks())
+
+
+@runtime_checkable
+class Sequential(Protocol):
+    def chunks(self) -> "Iterator[Rows]":
+        """The pieces that an epoch shuffles within."""
+
+
+def in_sequence(source: Source) -> Sequential:
+    if not isinstance(source, Sequential):
+        raise TypeError(source.why_no_epochs)
+    return source
+
+
+class Rows(RowBlock, BlockSource):
     cheap_passes = True
     first_row = 0  # of a block, within the rows it was cut from
     _whole: "Rows"

@@ -12,8 +12,7 @@ import numpy as np
 from ..arguments.numbers import choose
 from ..compiler import Array
 from ..data.block import PIECE
-from ..data.rows import Rows
-from ..data.source import View
+from ..data.rows import Rows, View
 from ..data.summary import Summary
 from ..kernels.pointwise import curvatures, values_and_slopes
 from ..losses import Loss

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arguments.arrays import floats
-from ..arguments.labels import is_pandas
+from ..arguments.frames import is_pandas
 from ..arguments.numbers import describe, flag, non_negative
 from ..compiler import Array
 from ..data.source import Names

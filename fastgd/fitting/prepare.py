@@ -11,8 +11,8 @@ from ..arguments.random import check_row_count
 from ..arguments.sources import as_source, dask_frame_source, is_dask_frame, with_names_taken
 from ..arguments.targets import Given, check_weight
 from ..compiler import Array
-from ..data.rows import Rows
-from ..data.source import Blocks, Names, Source, in_sequence
+from ..data.rows import BlockSource, Rows, in_sequence
+from ..data.source import Names, Source
 from ..data.sparse import SparseRows
 from ..data.summary import Summary
 from ..losses import Loss
@@ -33,7 +33,7 @@ Summarise = Callable[[Source, int], Summary]  # in place of `Source.summarise`
 class Prepared(NamedTuple):
     """Data that is ready to be solved, as often as needed."""
 
-    source: Blocks | None  # None where only the summary is left of the rows
+    source: BlockSource | None  # None where only the summary is left of the rows
     summary: Summary
     loss: Loss
     names: Names = None
@@ -69,7 +69,7 @@ class Prepared(NamedTuple):
         return Problem.of(replace(survey, summary=self.summary), self.loss, penalty)
 
 
-def class_shares(source: Blocks) -> Array:
+def class_shares(source: BlockSource) -> Array:
     """Of the weight, for each class up to the largest number in any row."""
 
     def count(rows: Rows) -> Array:
@@ -144,7 +144,7 @@ def prepare(
     check_weight(summary.weight)
     check_range(summary, source.names)
     check_slope(loss, summary)
-    source = cast(Blocks, source)
+    source = cast(BlockSource, source)
     shares = class_shares(source) if loss.couples_outputs else None
     return Prepared(
         source,

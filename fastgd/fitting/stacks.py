@@ -7,9 +7,9 @@ import numpy as np
 from ..arguments.arrays import check_shape, floats, named_floats
 from ..arguments.groups import sorted_groups
 from ..arguments.labels import by_name, check_indexes
-from ..arguments.sources import ROLES, as_rows, is_dask_frame
+from ..arguments.sources import as_rows, is_dask_frame
 from ..arguments.sparse import is_sparse
-from ..arguments.targets import LARGEST, Given, check_y
+from ..arguments.targets import LARGEST, ROLES, Given, check_y
 from ..compiler import Array
 from ..compiler.entry import DTYPES
 from ..data.chunks import naming

@@ -13,8 +13,8 @@ from ..arguments.targets import checked_offset
 from ..compiler import Array, jitable, twin
 from ..compiler.inlining import constant, converted
 from ..data.dense import BETWEEN_SIGNALS
-from ..data.rows import Rows
-from ..data.source import Source, check_finite, in_sequence
+from ..data.rows import Rows, in_sequence
+from ..data.source import Source, check_finite
 from ..errors import DivergenceError
 from ..kernels.commit import add, assign, fill
 from ..kernels.dense.epoch import dense_epoch

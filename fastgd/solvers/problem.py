@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..compiler import Array
-from ..data.source import Blocks
+from ..data.rows import BlockSource
 from ..data.summary import Summary
 from ..kernels.sums import COST, GRADIENT, WEIGHT
 from ..losses import Loss
@@ -68,7 +68,7 @@ class Problem:
             coef = nearest if nearest.any() else None
         return cls(survey, loss, penalty, Baseline(survey, loss, coef))
 
-    def on_rows(self, source: Blocks, summary: Summary, penalty: Penalty) -> "Problem":
+    def on_rows(self, source: BlockSource, summary: Summary, penalty: Penalty) -> "Problem":
         survey = Survey.of(source, summary, self.intercept, self.loss.can_saturate, self.survey.shares)
         return Problem.of(survey, self.loss, penalty)
 
@@ -87,7 +87,7 @@ class Problem:
         return self.survey.n
 
     @property
-    def rows(self) -> Blocks:
+    def rows(self) -> BlockSource:
         return self.survey.rows
 
     @property

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiler import Array
-from ..data.rows import Rows
-from ..data.source import Blocks
+from ..data.rows import BlockSource, Rows
 from ..data.summary import Summary
 
 DROWNED = 1e-6  # of a column's range, or the root of a share of the mean weight
@@ -34,7 +33,7 @@ class Spikes(NamedTuple):
         return rows.with_targets(weights=rows.counted * np.minimum(sizes, 1e140) ** -2.0)
 
 
-def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
+def find_spikes(source: BlockSource, summary: Summary) -> Spikes | None:
     """One pass over the rows."""
     anchor, n = summary.anchor[:-1], summary.n_features
     near, light = DROWNED * (summary.high - summary.low)[:-1], DROWNED**2 * summary.weight / summary.n_rows
@@ -42,7 +41,7 @@ def find_spikes(source: Blocks, summary: Summary) -> Spikes | None:
     def count(rows: Rows) -> Array:
         """For each column, its drowned entries and the sum of their logarithms. Last, the light rows."""
         light_rows = np.count_nonzero((rows.weights > 0) & (rows.weights < light))
-        return np.column_stack([rows.drowned(anchor, near), [light_rows, 0]])
+        return np.column_stack([rows.near_anchor(anchor, near), [light_rows, 0]])
 
     counts, logarithms = source.reduce(count)
     spiked = counts[:n] > BY_CHANCE * summary.n_rows

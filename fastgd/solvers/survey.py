@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ..compiler import Array
-from ..data.source import Blocks
+from ..data.rows import BlockSource
 from ..data.summary import Summary
 from ..kernels.buffers import padded
 from .spikes import Spikes, find_spikes
@@ -27,7 +27,7 @@ def pad(values: Array) -> Array:
 class Survey:
     """It is made once, and shared by all the penalties of a path."""
 
-    source: Blocks | None  # None where only the summary is left of the rows
+    source: BlockSource | None  # None where only the summary is left of the rows
     summary: Summary
     intercept: bool
     shift: Array  # what the solvers take off each column
@@ -36,7 +36,12 @@ class Survey:
 
     @classmethod
     def of(
-        cls, source: Blocks | None, summary: Summary, intercept: bool, saturating: bool, shares: Array | None
+        cls,
+        source: BlockSource | None,
+        summary: Summary,
+        intercept: bool,
+        saturating: bool,
+        shares: Array | None,
     ) -> "Survey":
         """The shift is the mean, unless a huge entry could smear that over the other rows' digits.
 
@@ -57,7 +62,7 @@ class Survey:
         return self.summary.n_features
 
     @property
-    def rows(self) -> Blocks:
+    def rows(self) -> BlockSource:
         assert self.source is not None
         return self.source
 

@@ -16,7 +16,7 @@ from ...kernels.cuda.columns import DROWNED, FIRST_NONFINITE, LOG_DROWNED, LOW, 
 from ...kernels.cuda.fused import PART_COST, PART_FAULTS, PART_GRADIENT, PART_WEIGHT
 from ...kernels.sums import GRADIENT, Targets
 from ...losses import LEAST_SQUARES, Loss
-from ..block import PIECE, Block
+from ..block import PIECE, RowBlock
 from ..source import NO_WEIGHTS, column_label, nonfinite_error
 from ..summary import Summary, rounding_of
 from . import passes
@@ -36,7 +36,7 @@ def _checked(name: str | None, values: Matrix) -> Array:
     return found[:, 0]
 
 
-class DeviceRows(Block):
+class DeviceRows(RowBlock):
     def __init__(self, X: Matrix, given: Columns, loss: Loss) -> None:
         self.X, self.given, self._loss = X, given, loss
         self._fetched: dict[str, Array] = {}
@@ -150,7 +150,7 @@ class DeviceRows(Block):
             products += block.weighted(P) @ P.T
         return np.vstack([sums[1:] - np.outer(offset, sums[0]), products])
 
-    def drowned(self, anchor: Array, near: Array) -> Array:
+    def near_anchor(self, anchor: Array, near: Array) -> Array:
         return passes.statistics(self.X, self.given.weights, anchor, near)[[DROWNED, LOG_DROWNED]]
 
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:

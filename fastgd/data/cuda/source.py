@@ -10,8 +10,8 @@ from numba import cuda
 from ...compiler import Array
 from ...kernels.tasks import MIN_TASK_ROWS
 from ...losses import LEAST_SQUARES, NAMED, Loss
-from ..rows import Rows
-from ..source import Blocks, T
+from ..rows import BlockSource, Rows
+from ..source import T
 from . import passes
 from .memory import Matrix, as_column, constant
 from .passes import Columns
@@ -20,7 +20,7 @@ from .rows import DeviceRows
 MAX_FEATURES = 1 << 18
 
 
-class DeviceSource(Blocks):
+class DeviceSource(BlockSource):
     on_host = selects_columns = False
     why_no_epochs = 'SGD has no GPU path; use batch_step, or fit with solver="auto" or "batch"'
 
@@ -36,7 +36,7 @@ class DeviceSource(Blocks):
     ) -> T:
         return function(
             cast(Rows, self.rows)
-        )  # the routes that need more than a `Block` check `selects_columns`
+        )  # the routes that need more than a `RowBlock` check `selects_columns`
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
         return self.rows.about_zero().block_sums(theta, shift, LEAST_SQUARES)

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...compiler import Array
-from ...data.rows import Rows
-from ...data.source import View, in_sequence
+from ...data.rows import Rows, View, in_sequence
 from ...kernels import workspace
 from ...kernels.outputs import workspace as outputs_workspace
 from ...kernels.sampling import CYCLIC, order_from

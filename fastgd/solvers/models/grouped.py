@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiler import Array
-from ...data.rows import Rows
-from ...data.source import View
+from ...data.rows import Rows, View
 from ...data.summary import Summary
 from ..problem import dot, movable
 from ..survey import Survey

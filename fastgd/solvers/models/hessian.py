@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...compiler import Array
-from ...data.source import View
+from ...data.rows import View
 from ...data.summary import FLOAT64_ROUNDING, Summary
 from ...penalty import EPS, Penalty
 from ..problem import Point, movable

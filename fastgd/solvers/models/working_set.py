@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...compiler import Array
-from ...data.rows import Rows
-from ...data.source import View
+from ...data.rows import Rows, View
 from ...data.sparse import SparseRows
 from ...data.threads import map_reduce
 from ...kernels.sparse.coordinate import COEF, CURVATURE, HIGH, L1, L2, MEAN, SLOPE, Columns, sweep, weigh

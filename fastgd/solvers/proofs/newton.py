@@ -11,8 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...compiler import Array
-from ...data.rows import Rows
-from ...data.source import View
+from ...data.rows import Rows, View
 from ...kernels.pointwise import curvatures, values_and_slopes
 from ...losses.base import NewtonStep
 from ..problem import Point, Problem, dot
