@@ -7,6 +7,7 @@ from .compiler.stamps import remember_code
 from .data.cores import get_num_threads, set_num_threads
 from .errors import ConvergenceWarning, DivergenceError
 from .fitting.chunks import Chunks
+from .fitting.clusters import Clustered
 from .fitting.fit import fit
 from .fitting.fits import Fits
 from .fitting.many import fit_many
@@ -41,6 +42,7 @@ __all__ = [
     "Adam",
     "Batch",
     "Chunks",
+    "Clustered",
     "ConvergenceWarning",
     "DivergenceError",
     "Fit",

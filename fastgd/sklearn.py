@@ -25,6 +25,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 from . import errors
 from .arguments import tables
 from .arguments.arrays import check_unmasked, floats, on_device
+from .arguments.categories import checked_categorical, coded_rows, rows_to_predict
 from .arguments.frames import is_pandas
 from .arguments.groups import exact_labels, numbered
 from .arguments.labels import check_indexes
@@ -32,6 +33,7 @@ from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, named_targets, with_checked_targets
 from .arguments.targets import checked_loss, checked_weights
 from .compiler import Array
+from .data.categories import Categories
 from .data.rows import Rows
 from .data.summary import Summary
 from .fitting.moments import check_moments_width
@@ -77,6 +79,7 @@ class _GD(Stored, BaseEstimator):
     penalty_factor: Any = None
     standardize_penalty: bool = False
     bounds: Any = None
+    categorical: Any = None
     scaling: str | None = "standard"
     max_iter: int | None = None
     tol: float | None = None
@@ -94,7 +97,7 @@ class _GD(Stored, BaseEstimator):
         return state | {"_stream": self._stream.stored()} if "_stream" in state else state
 
     def _migrated(self, state: State, version: int) -> State:
-        state = {"optimizer": None} | state
+        state = {"optimizer": None} | ({"levels_": {}} if "coef_" in state else {}) | state
         if "_stream" in state:
             return state | {"_stream": Stream.restored(state["_stream"])}
         if states := state.pop("_states", None):
@@ -102,6 +105,16 @@ class _GD(Stored, BaseEstimator):
             stream = replace(Stream.from_states(states, version, ""), checksum=checksum(models))
             return {"_names": None, "_target_names": None, "_stream": stream} | state
         return state
+
+    @property
+    def _categories(self) -> Categories:
+        return Categories.of_model(
+            getattr(self, "_names", None), getattr(self, "levels_", {}), np.shape(self.coef_)[-1]
+        )
+
+    @property
+    def coef_names_(self) -> tuple[Any, ...]:
+        return tuple(self._categories.coef_names())
 
     def _loss(self) -> Loss:
         if isinstance(self.loss, str):
@@ -165,8 +178,8 @@ class _GD(Stored, BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _validated(self, X: Any, reset: bool, *y: Any, **options: Any) -> tuple[Any, Any]:
-        """What `validate_data` gives, and the rounding of X's columns.
+    def _features(self, X: Any, reset: bool, *y: Any) -> tuple[Any, Any]:
+        """X with its columns in the fit's order, and as a narwhals frame if it is a table.
 
         scikit-learn knows only names that are strings, and not those of every library.
         """
@@ -188,7 +201,10 @@ class _GD(Stored, BaseEstimator):
                 frame = frame[:, [names.index(name) for name in kept]]
             elif not hasattr(self, "feature_names_in_"):  # or scikit-learn's error is expected
                 frame = tables.frame_or_none(X[list(kept)])
-        X = X if frame is None else frame.to_native()
+        return X if frame is None else frame.to_native(), frame
+
+    def _validated(self, X: Any, frame: Any, reset: bool, *y: Any, **options: Any) -> tuple[Any, Any]:
+        """What `validate_data` gives, and the rounding of X's columns."""
         rounding = None if frame is None else tables.column_roundings(frame, frame.columns)
         if frame is not None and (matrix := tables.sparse_matrix("X", frame, frame.columns)) is not None:
             validate_data(self, X, *y, reset=reset, skip_check_array=True)
@@ -197,7 +213,9 @@ class _GD(Stored, BaseEstimator):
             ), rounding
         return validate_data(self, X, *y, reset=reset, **options, **_INPUT), rounding
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> tuple[Rows, Array, Any]:
+    def _training_data(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool, partial: bool = False
+    ) -> tuple[Rows, Array, Any]:
         """X as rows with no targets yet, y, and the weights."""
         check_indexes(X=X, y=y, sample_weight=sample_weight)
         numeric = isinstance(self, RegressorMixin) and not on_device(y)
@@ -207,10 +225,23 @@ class _GD(Stored, BaseEstimator):
         elif isinstance(y, list | tuple):
             numbered("y", (y := exact_labels("y", y)).ravel())  # for its errors
         several = numeric and y is not None and (getattr(y, "shape", None) or np.asarray(y).shape)[1:] > (1,)
-        (X, y), rounding = self._validated(X, reset, y, y_numeric=numeric, multi_output=several)
-        rows = as_rows(X)
+        X, frame = self._features(X, reset, y)
+        rows: Rows | None = (
+            coded_rows(X, checked_categorical(self.categorical))
+            if frame is not None or self.categorical is not None
+            else None
+        )
+        if partial and (rows or getattr(self, "levels_", None)):
+            raise ValueError("partial_fit takes no categories; use fit, or encode them as dummies")
+        self.levels_, options = {}, {"y_numeric": numeric, "multi_output": several}
+        if rows:
+            validate_data(self, X, y, reset=reset, skip_check_array=True)
+            y = check_X_y(np.zeros((rows.n_rows, 1)), y, estimator=self, **options)[1]
+        else:
+            (X, y), rounding = self._validated(X, frame, reset, y, **options)
+            rows = as_rows(X) if rounding is None else as_rows(X).changed(rounding=rounding)
         weights = np.full(len(y), sample_weight) if isinstance(sample_weight, numbers.Real) else sample_weight
-        return rows if rounding is None else rows.changed(rounding=rounding), y, weights
+        return rows, y, weights
 
     def _solve(self, prepared: Prepared, settings: Settings) -> tuple[Array, int]:
         """A row of `theta` for each output, with an intercept, and the number of iterations."""
@@ -218,6 +249,7 @@ class _GD(Stored, BaseEstimator):
             model, notices = solve(prepared._replace(names=getattr(self, "_names", None)), settings)
             for text in notices.values():
                 errors.warn(text, ConvergenceWarning)
+        self.levels_, self._shrunk = model.levels, model._shrunk
         return np.column_stack([model.intercept, np.atleast_2d(model.coef)]), model.n_iter
 
     def _surveyed(self, features: Rows, y: Array, weights: Any) -> tuple[Prepared, Settings]:
@@ -310,8 +342,14 @@ class _GD(Stored, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "coef_")
-        X, _ = self._validated(X, reset=False)
-        thetas = self._models()
+        (X, frame), thetas = self._features(X, False), self._models()
+        if getattr(self, "levels_", None):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            X = rows_to_predict(X, self._categories, self._shrunk)[0]
+            X.check_finite()
+            X = X.as_sparse().X.csr
+        else:
+            X = self._validated(X, frame, False)[0]
         if len(thetas) == 1:
             return predict(X, thetas[0])
         return np.hstack(
@@ -331,7 +369,8 @@ class GDRegressor(RegressorMixin, _GD):
     solver : {"auto", "batch", "sgd"}
     lr, batch_size, sampling, random_state, optimizer
         As in `fastgd.Batch` and `fastgd.SGD`, for the solver that uses them.
-    l1, l2, positive, penalty_factor, standardize_penalty, bounds, scaling, max_iter, tol, fit_intercept
+    l1, l2, positive, penalty_factor, standardize_penalty, bounds, categorical, scaling, max_iter, tol,
+    fit_intercept
         As in `fastgd.fit`.
 
     Attributes
@@ -339,6 +378,8 @@ class GDRegressor(RegressorMixin, _GD):
     coef_ : array of shape (n,), or (k, n) for k targets
     intercept_ : float, or array of shape (k,)
     n_iter_ : int
+    coef_names_, levels_
+        As in `fastgd.Fit`.
 
     Examples
     --------
@@ -363,7 +404,9 @@ class GDRegressor(RegressorMixin, _GD):
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Exact for squared loss with `solver="auto"`. Otherwise one more SGD pass."""
         with self._all_or_nothing():
-            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "_stream"))
+            rows, y, weights = self._training_data(
+                X, y, sample_weight, not hasattr(self, "_stream"), partial=True
+            )
             if self._exact():
                 return self._add_exactly(rows, y, weights)
             return self._sgd_passes(rows, list(np.atleast_2d(y.T)), weights)
@@ -407,7 +450,7 @@ class GDClassifier(ClassifierMixin, _GD):
     class_weight : dict or "balanced", optional
         Multiplies the weight of each row by that of its label.
     solver, lr, batch_size, sampling, random_state, l1, l2, positive, scaling, max_iter, tol, fit_intercept,
-    penalty_factor, standardize_penalty, bounds, optimizer
+    penalty_factor, standardize_penalty, bounds, categorical, optimizer
         As in `GDRegressor`.
 
     Attributes
@@ -416,6 +459,8 @@ class GDClassifier(ClassifierMixin, _GD):
     coef_ : array of shape (k, n), or (1, n) for two classes
     intercept_ : array of shape (k,) or (1,)
     n_iter_ : int
+    coef_names_, levels_
+        As in `fastgd.Fit`.
 
     Examples
     --------
@@ -467,12 +512,16 @@ class GDClassifier(ClassifierMixin, _GD):
         """Softmax. A class with no weight gets a probability at the level of rounding."""
         totals = np.bincount(codes, weights)
         present = totals > 0 if totals.any() else np.ones(k, bool)
-        thetas, n_iter = np.zeros((k, features.n_features + 1)), 0
         if present.sum() > 1:
             prepared, settings = self._surveyed(features, (present.cumsum() - 1).clip(0)[codes], weights)
-            (thetas[present], n_iter), summary = self._solve(prepared, settings), prepared.whole_summary
+            (found, n_iter), summary = self._solve(prepared, settings), prepared.whole_summary
         else:
             summary = add_chunk(None, cast(Rows, self._chunk(features, codes, weights)), moments=False)
+            found, n_iter = np.zeros((1, features.n_features + 1)), 0
+            self._shrunk = tuple(levels := features.categories.levels if features.categories else {})
+            self.levels_ = levels
+        thetas = np.zeros((k, found.shape[1]))
+        thetas[present] = found
         thetas[~present] = thetas[present].mean(axis=0)
         thetas[~present, 0] += ABSENT
         return thetas, n_iter, summary
@@ -513,7 +562,9 @@ class GDClassifier(ClassifierMixin, _GD):
                 f"`classes={classes!r}` is not the same as on the last call to partial_fit: {known!r}"
             )
         with self._all_or_nothing():
-            rows, y, weights = self._training_data(X, y, sample_weight, reset=not hasattr(self, "_stream"))
+            rows, y, weights = self._training_data(
+                X, y, sample_weight, not hasattr(self, "_stream"), partial=True
+            )
             check_classification_targets(y)
             if not np.isin(y, known).all():
                 raise ValueError(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import scipy.optimize
 from scipy.special import expit, log_softmax, xlogy
 
@@ -320,6 +321,26 @@ def with_loss(case, name, seed):
         same_rows = len(judge.y) == len(y)
         changed.judged_as = replace(changed, X=judge.X) if same_rows else changed.rows(case.w > 0)
     return changed
+
+
+def with_categories(case, seed):
+    """With two full sets of dummies more, and the same data as a table with those as categories."""
+    rng, counted = np.random.default_rng([seed, 3]), case.shares > 0
+    table, sets = pd.DataFrame(case.X).add_prefix("x"), []
+    for name, k in zip("ab", rng.choice([2, 3, 9], 2), strict=True):
+        codes = rng.choice(k, len(case.y), p=rng.dirichlet(np.full(k, 0.7)))
+        table[name] = pd.Categorical(codes)
+        sets.append(codes[:, None] == np.unique(codes[counted]))
+
+    def widened(one, rows=slice(None)):
+        return replace(one, X=np.column_stack([one.X, np.hstack(sets)[rows]]), simpler=(), judged_as=None)
+
+    changed, judge = widened(case), case.judged_as
+    changed.simpler = tuple(
+        changed.rows((case.X[:, None] == one.X).all(axis=2).any(axis=1)) for one in case.simpler
+    )
+    changed.judged_as = judge and widened(judge, slice(None) if len(judge.y) == len(case.y) else counted)
+    return changed, table
 
 
 def _huge(rng, size=None):

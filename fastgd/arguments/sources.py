@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import jitable, twin
+from ..data.categories import Categories
 from ..data.dense import DenseRows
 from ..data.rows import Rows
 from ..data.source import NO_WEIGHTS, Names, Source
@@ -15,6 +16,7 @@ from ..kernels.sparse.rows import CSR
 from ..kernels.sums import Targets
 from ..losses import LEAST_SQUARES, Loss
 from .arrays import check_real_array, check_shape, column, floats, named_floats, on_device
+from .categories import SAME_LEVELS, Listed, coded_part
 from .labels import by_name, check_indexes
 from .numbers import wrong_type
 from .outputs import ANY
@@ -84,8 +86,15 @@ def as_rows(
     rows = kind(
         matrix, Targets(np.broadcast_to(0.0, matrix.shape[0]), NO_WEIGHTS, NO_WEIGHTS), found, rounding
     )
-    if given is None:
-        return rows
+    return rows if given is None else with_given(rows, X, given, loss, outputs, target_names)
+
+
+def with_given(
+    rows: Rows, X: Any, given: Given, loss: Loss, outputs: int | None = ANY, target_names: Names = None
+) -> Rows:
+    """The rows of X, with the caller's y, weights and offset."""
+    if given[0] is None:
+        raise TypeError("y is missing; it must have one value for each row of X")
     check_indexes(X=X, **dict(zip(ROLES, given, strict=True)))
     y, rows.target_names = named_targets(given[0], target_names)
     return with_checked_targets(rows, (y, given[1], given[2]), loss, outputs)
@@ -107,6 +116,20 @@ def with_checked_targets(rows: Rows, given: Given, loss: Loss, outputs: int | No
 def with_names_taken(X: Any, given: Given) -> tuple[Any, Given]:
     X, y, weights, offset = by_name(X, **dict(zip(ROLES, given, strict=True)))
     return X, (y, weights, offset)
+
+
+def with_labels_taken(X: Any, given: Given, role: str, labels: Any, listed: Listed) -> tuple[Any, Given, Any]:
+    """Also for a label of each row, whose column stays a feature if it is `listed` as a category."""
+    roles = dict(zip(ROLES, given, strict=True)) | {role: labels}
+    if isinstance(labels, str) and is_dask_frame(X):
+        raise TypeError(f"{role} needs rows in memory, and not a Dask dataframe; compute it first")
+    stays = isinstance(labels, str) and labels in listed
+    if isinstance(labels, str):
+        X, *values = by_name(X, **roles)
+        X, roles = X._replace(taken=X.taken - {labels}) if stays else X, dict(zip(roles, values, strict=True))
+    check_indexes(X=X, **roles)
+    y, weights, offset, labels = roles.values()
+    return X, (y, weights, offset), labels
 
 
 def checked_chunk(X: Any, given: Given, loss: Loss, names: Names, target_names: Names) -> Rows | None:
@@ -133,11 +156,18 @@ def _load_block(loss: Loss, outputs: int | None, X: Any, y: Any, weights: Any, o
     return _loaded(X, None if y is None else (y, weights, offset), loss, outputs)
 
 
-def _load_partition(loss: Loss, given: Given, frame: Any) -> Rows | None:
-    return _loaded(*with_names_taken(frame, given), loss)
+def _partition(loss: Loss, given: Given, listed: Listed, first: Categories | None, frame: Any) -> Rows:
+    X, given = with_names_taken(frame, given)
+    rows = coded_part(X, listed, first)
+    return with_given(rows, X, given, loss) if rows else as_rows(X, given, loss)
 
 
-def dask_frame_source(frame: Any, given: Given, loss: Loss) -> Source:
+def _load_partition(loss: Loss, given: Given, first: Categories | None, frame: Any) -> Rows | None:
+    rows = _partition(loss, given, (), first, frame)
+    return rows.for_fitting(loss) if rows.n_rows else None
+
+
+def dask_frame_source(frame: Any, given: Given, loss: Loss, listed: Listed) -> Source:
     """Each partition is read whole, so a row's features, target and weight cannot come apart."""
     from ..data.dask import DaskSource
 
@@ -146,11 +176,14 @@ def dask_frame_source(frame: Any, given: Given, loss: Loss) -> Source:
             "with a Dask dataframe, y, sample_weight and offset must be names of its columns, as in "
             'fit(frame, "y"). Dask may put the rows of separate collections in different orders'
         )
-    empty = as_rows(*with_names_taken(frame._meta, given), loss)  # checks names and types at once
+    empty = _partition(loss, given, listed, None, frame._meta)  # checks names and types at once
     check_shape(1, empty.n_features)
-    load = functools.partial(_load_partition, loss, given)
+    for name in empty.categories.levels if empty.categories else ():
+        if not getattr(getattr(frame[name], "cat", None), "known", False):
+            raise ValueError(f"Dask does not know the levels of X column {name!r}, but {SAME_LEVELS}")
+    load = functools.partial(_load_partition, loss, given, empty.categories)
     source = DaskSource(lambda: [(part,) for part in frame.to_delayed()], load, empty.n_features)
-    source.names, source.has_offset = empty.names, empty.has_offset
+    source.names, source.categories, source.has_offset = empty.names, empty.categories, empty.has_offset
     return source
 
 

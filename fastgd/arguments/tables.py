@@ -17,6 +17,11 @@ from .frames import Features
 from .numbers import is_real
 
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
+CATEGORIES = (
+    "so encode it or leave it out. A category needs no encoding in fit, fit_path or an estimator's fit: list "
+    "it in categorical=, unless its dtype says so. Moments, fit_many, fit_rolling, partial_fit and the "
+    "kernels take no categories"
+)
 PANEL, RUN = 16, 4096  # the columns and rows that are transposed at once
 
 
@@ -89,9 +94,8 @@ def _numbers(what: str, series: Any) -> Array:
         if native.dtype == object and all(map(is_real, native.dropna())):  # such as decimals
             return native.to_numpy(np.float64, na_value=np.nan)
     if not (dtype.is_numeric() or dtype == nw.Boolean):
-        raise TypeError(
-            f"{what} has type {dtype}; it must hold numbers or booleans, so encode it or leave it out"
-        )
+        cure = CATEGORIES if what.startswith("X") else "so convert it"
+        raise TypeError(f"{what} has type {dtype}; it must hold numbers or booleans, {cure}")
     # Arrow will not cast an integer that float64 would round.
     as_it_is = dtype.is_float() or (dtype.is_integer() and not series.implementation.is_polars())
     return np.asarray((series if as_it_is else series.cast(nw.Float64)).to_numpy())
@@ -125,6 +129,53 @@ def index_columns(frame: Any) -> set[Any]:
     stored = frame.to_native().schema.pandas_metadata if frame.implementation.is_pyarrow() else None
     named = [column for column in (stored or {}).get("index_columns", ()) if isinstance(column, str)]
     return {c for c in frame.columns if c in named or (isinstance(c, str) and UNNAMED_INDEX.fullmatch(c))}
+
+
+def feature_names(name: str, frame: Any, taken: Any, expected: Names, strict: bool) -> tuple[Any, ...]:
+    left_out = index_columns(frame).difference(expected or ()).union(taken)
+    present = dict.fromkeys(column for column in frame.columns if column not in left_out)
+    names = tuple(present) if expected is None else expected
+    _check_columns(name, present, names, strict)
+    return names
+
+
+def as_frame(X: Any) -> tuple[Any, frozenset[str], bool]:
+    """X as a frame or None, the columns that were taken from it, and whether it names its features."""
+    frame, taken, _ = X if isinstance(X, Features) else (wrapped("X", X), frozenset(), False)
+    if isinstance(frame, nw.Series):
+        return frame.alias("x").to_frame(), taken, False
+    return frame if isinstance(frame, nw.DataFrame) else None, taken, True
+
+
+def category_columns(frame: Any) -> list[Any]:
+    """Those whose dtype says so."""
+    if frame.implementation.is_pandas():  # narwhals would look into each column of objects
+        dtypes = frame.to_native().dtypes.items()
+        return [c for c, d in dtypes if d.kind == "O" and d.name.startswith(("category", "dictionary"))]
+    return [column for column, dtype in frame.schema.items() if dtype in (nw.Categorical, nw.Enum)]
+
+
+def dictionary(what: str, series: Any) -> tuple[Any, Array, bool] | None:
+    """The levels that a dtype lists, each row's place among them, and whether their order means anything."""
+    native = series.to_native()
+    if series.dtype not in (nw.Categorical, nw.Enum) or (
+        series.implementation.is_polars() and series.dtype != nw.Enum
+    ):
+        return None
+    if series.implementation.is_polars():
+        found = native.dtype.categories.to_list(), native.to_physical().to_numpy(), True
+    elif hasattr(native, "cat"):
+        found = native.array.categories.tolist(), native.array.codes, True
+    else:
+        arrow = dependencies.get_pyarrow()
+        whole = arrow.chunked_array(
+            native if series.implementation.is_pyarrow() else native.array.__arrow_array__()
+        )
+        whole = whole.unify_dictionaries().combine_chunks()
+        found = whole.dictionary, whole.indices.to_numpy(zero_copy_only=False), False
+    if (row := first_null(native)) is not None:
+        raise ValueError(f"{what} has a missing label in row {row}; fill it in or drop the row")
+    return found
 
 
 def sparse_matrix(name: str, frame: Any, names: Any) -> Any:
@@ -164,10 +215,7 @@ def read(
         return _numbers(name, frame), None, None
     if not isinstance(frame, nw.DataFrame):
         return values, None, None
-    left_out = index_columns(frame).difference(expected or ()).union(taken)
-    present = dict.fromkeys(column for column in frame.columns if column not in left_out)
-    names = tuple(present) if expected is None else expected
-    _check_columns(name, present, names, strict)
+    names = feature_names(name, frame, taken, expected, strict)
     roundings, native = column_roundings(frame, names), frame.to_native()
     if keep_sparse and (matrix := sparse_matrix(name, frame, names)) is not None:
         return matrix, names, roundings

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..kernels.tasks import MIN_TASK_ROWS
 from .rows import BlockSource, Rows
-from .source import Names, T
+from .source import Source, T
 
 
 @contextlib.contextmanager
@@ -23,10 +23,8 @@ def naming(place: str) -> Iterator[None]:
 class ChunkSource(BlockSource):
     n_features = 0  # until the first chunk has been read
 
-    def __init__(
-        self, read: Callable[[], Iterable[Any]], load: Callable[[Any, Names, Names], Rows | None]
-    ) -> None:
-        """`load` checks a chunk and matches the columns of X and y to names. It gives None for no rows."""
+    def __init__(self, read: Callable[[], Iterable[Any]], load: Callable[[Any, Source], Rows | None]) -> None:
+        """`load` checks a chunk, and matches it to the source's columns. It gives None for no rows."""
         self._read, self._load = read, load
         self._first_pass: tuple[int, int] | None = None
 
@@ -34,7 +32,7 @@ class ChunkSource(BlockSource):
         n_rows = checksum = 0
         for number, chunk in enumerate(self._read()):
             with naming(place := f"chunk {number}"):
-                if (rows := self._load(chunk, self.names, self.target_names)) is None:
+                if (rows := self._load(chunk, self)) is None:
                     continue
                 if self.n_features not in (0, rows.n_features):
                     raise ValueError(
@@ -42,6 +40,7 @@ class ChunkSource(BlockSource):
                     )
             self.n_features, self.names = rows.n_features, self.names or rows.names
             self.target_names = self.target_names or rows.target_names
+            self.categories = self.categories or rows.categories
             self.has_offset |= rows.has_offset
             n_rows, checksum = n_rows + rows.n_rows, (checksum + rows.checksum()) % 2**64
             yield place, rows

@@ -21,6 +21,7 @@ from ..optimizers import Optimizer
 from .block import doubled
 from .epochs import threaded_epoch
 from .rows import Rows, bit_sum
+from .source import column_label
 from .summary import Summary
 from .threads import board, map_reduce
 
@@ -120,11 +121,11 @@ class DenseRows(Rows):
             origin, self.n_rows, float(out[k, k]), (out[k, :k], out[:k, :k]), extremes, rounding
         )
 
-    def _first_nonfinite(self) -> tuple[int, int, float] | None:
+    def _first_nonfinite(self) -> tuple[int, str, float] | None:
         finite = np.isfinite(self.X)
         row = int(finite.all(axis=1).argmin())
         column = int(finite[row].argmin())
-        return None if finite[row, column] else (row, column, self.X[row, column])
+        return None if finite[row, column] else (row, column_label(self.names, column), self.X[row, column])
 
     def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
         Z = self.X - origin

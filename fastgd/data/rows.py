@@ -20,7 +20,7 @@ from ..kernels.tasks import MIN_TASK_ROWS, dense_work, min_task_rows, rows_per_t
 from ..losses import LEAST_SQUARES, Loss
 from ..optimizers import Optimizer
 from .block import RowBlock
-from .source import NO_WEIGHTS, Names, Source, T, check_finite, column_label, nonfinite_error
+from .source import NO_WEIGHTS, Names, Source, T, check_finite, nonfinite_error
 from .summary import EXACT_UP_TO, FLOAT64_ROUNDING, Summary, rounding_of
 from .threads import map_reduce
 
@@ -62,8 +62,10 @@ class BlockSource(Source):
         self.reduce(lambda rows: rows.refuse_nonfinite(), lambda *_: None)
 
     def disjoint_columns(self) -> slice:
-        """A long run of columns of which no row has two entries."""
-        return slice(0, 0)
+        """A long run of columns of which no row has two entries. Of a stream, only a category's."""
+        if self.categories is None:
+            return slice(0, 0)
+        return self.reduce(lambda rows: rows.disjoint_columns(), lambda a, b: a if a == b else slice(0, 0))
 
     def as_sparse(self) -> Any:
         """All the rows at once as `SparseRows`, or None if that would take much more memory."""
@@ -77,7 +79,7 @@ class BlockSource(Source):
 class _Viewed(BlockSource):
     def __init__(self, source: BlockSource, view: View) -> None:
         self._source, self._view = source, view
-        self.n_features, self.names = source.n_features, source.names
+        self.n_features, self.names, self.categories = source.n_features, source.names, source.categories
         self.has_offset, self.on_host, self.selects_columns = (
             source.has_offset,
             source.on_host,
@@ -270,8 +272,8 @@ class Rows(RowBlock, BlockSource):
 
     def refuse_nonfinite(self) -> None:
         if found := self._first_nonfinite():
-            row, column, value = found
-            raise nonfinite_error(column_label(self.names, column), self.first_row + row, value)
+            row, label, value = found
+            raise nonfinite_error(label, self.first_row + row, value)
         check_finite("y", self.y, self.first_row)
         check_finite("offset", self.targets.offset, self.first_row)
 
@@ -290,7 +292,8 @@ class Rows(RowBlock, BlockSource):
     def _summary(self, origin: Array, wide: bool) -> Summary: ...
 
     @abstractmethod
-    def _first_nonfinite(self) -> tuple[int, int, float] | None: ...
+    def _first_nonfinite(self) -> tuple[int, str, float] | None:
+        """Its row, the label of its column, and its value."""
 
     @abstractmethod
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:

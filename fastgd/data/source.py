@@ -7,6 +7,7 @@ import numpy as np
 
 from ..compiler import Array
 from ..losses import Loss
+from .categories import Categories
 from .summary import Summary
 
 T = TypeVar("T")
@@ -18,6 +19,7 @@ class Source(ABC):
     X: Any
     n_features: int
     names: Names = None
+    categories: Categories | None = None  # of the table that it was read from, if that has any
     target_names: Names = None  # of a table of several targets
     has_offset = False  # whether the caller gave one
     cheap_passes = False  # whether one more is worth the last digits

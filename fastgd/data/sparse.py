@@ -22,6 +22,7 @@ from ..kernels.sums import GRADIENT
 from ..losses import Loss
 from ..optimizers import Optimizer
 from .rows import Rows, bit_sum
+from .source import column_label
 from .summary import Summary
 
 NEARLY_CONSTANT = 1e-3  # a variance, as a share of the mean square
@@ -214,13 +215,13 @@ class SparseRows(Rows):
             np.full(n, self.rounding),
         )
 
-    def _first_nonfinite(self) -> tuple[int, int, float] | None:
+    def _first_nonfinite(self) -> tuple[int, str, float] | None:
         finite = np.isfinite(self.X.data[self.X.entries])
         if finite.all():
             return None
         entry = self.X.indptr[0] + finite.argmin()
         row = np.searchsorted(self.X.indptr, entry, side="right") - 1
-        return int(row), int(self.X.indices[entry]), self.X.data[entry]
+        return int(row), column_label(self.names, int(self.X.indices[entry])), self.X.data[entry]
 
     def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
         applied, rest = self.split(origin)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..arguments.categories import Listed, coded_part
 from ..arguments.numbers import describe
-from ..arguments.sources import checked_chunk
+from ..arguments.sources import as_chunk, checked_chunk, with_given
 from ..data.chunks import ChunkSource
 from ..data.rows import Rows
-from ..data.source import Names
+from ..data.source import Source
 from ..losses import Loss
 
 
@@ -36,13 +37,16 @@ class Chunks:
             )
         self._read = read
 
-    def _source(self, loss: Loss) -> ChunkSource:
-        def load(chunk: Any, names: Names, target_names: Names) -> Rows | None:
+    def _source(self, loss: Loss, listed: Listed) -> ChunkSource:
+        def load(chunk: Any, source: Source) -> Rows | None:
             if not isinstance(chunk, tuple | list) or len(chunk) not in (2, 3, 4):
                 raise TypeError(
                     f"a chunk must be a tuple (X, y), (X, y, w) or (X, y, w, offset); got {describe(chunk)}"
                 )
             X, y, weights, offset = [*chunk, None, None][:4]
-            return checked_chunk(X, (y, weights, offset), loss, names, target_names)
+            given, plain = (y, weights, offset), source.n_features and not source.categories
+            if not plain and (rows := coded_part(X, listed, source.categories)):
+                return as_chunk(with_given(rows, X, given, loss, target_names=source.target_names), loss)
+            return checked_chunk(X, given, loss, source.names, source.target_names)
 
         return ChunkSource(self._read, load)

@@ -1,11 +1,11 @@
-"""The covariance of the coefficients, classic or robust.
+"""The covariance of the coefficients, classic, robust or clustered.
 
 With H = Σ w·curvature·aaᵀ over the rows a = (1, x), the classic one is φ·H⁻¹ for the expected
 curvature, as in R's `glm`. The robust one is H⁻¹(Σ w²·slope²·aaᵀ)H⁻¹, known as HC0.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from ..solvers.driver import auto
 from ..solvers.models.hessian import DenseHessian
 from ..solvers.problem import Problem
 from ..solvers.progress import until_ended
+from .clusters import Clustered, cluster_numbers, score_products
 from .penalties import PenaltyOptions
 from .prepare import Prepared
 
@@ -27,8 +28,10 @@ EXACT = 1e-10  # a `tol` at which saturated rows stand out from the others
 CURVED_ROWS = 5  # for each coefficient. A fit pulls one into a narrow bend, which inflates H by a quarter.
 
 
-def check_request(kind: Any, loss: Loss, penalty: PenaltyOptions) -> None:
-    choose("covariance", kind, dict.fromkeys(("classic", "robust")), " or None")
+def check_request(kind: Any, loss: Loss, penalty: PenaltyOptions, clusters: bool = False) -> None:
+    if not (clusters and isinstance(kind, Clustered)):
+        others = ", Clustered(labels) or None" if clusters else " or None"
+        choose("covariance", kind, dict.fromkeys(("classic", "robust")), others)
     if penalty.l1 or penalty.l2 or penalty.bounds is not None:
         raise ValueError(
             "covariance is for fits with no l1, l2 or positive, and no bounds; leave those out, or bootstrap"
@@ -45,14 +48,17 @@ def check_request(kind: Any, loss: Loss, penalty: PenaltyOptions) -> None:
         raise ValueError(f'{loss.loss_name} loss is no likelihood, so it has only covariance="robust"')
 
 
-def check_data(kind: str, prepared: Prepared) -> None:
+def check_data(kind: Any, prepared: Prepared) -> None:
     if prepared.summary.n_targets > 1:
         raise ValueError("covariance is for one output; fit each column of y on its own")
     if prepared.source is None and kind == "robust":
         raise ValueError('Moments have no rows, so they have only covariance="classic"; or use Chunks')
+    if isinstance(kind, Clustered):
+        cluster_numbers(kind, prepared.source)
     if prepared.summary.wide or not getattr(prepared.source, "on_host", True):
         raise ValueError(
-            "covariance is not offered for wide data or on a GPU; use fewer features, on the host"
+            "covariance is not offered for wide data, for more than 4,096 coefficients or on a GPU; use "
+            "fewer features, on the host"
         )
 
 
@@ -126,7 +132,7 @@ def _not_interpolated(problem: Problem, x: Array, hessian: DenseHessian, earlier
 
 
 def covariance(
-    kind: str, problem: Problem, theta: Array, cost: float, exact: bool
+    kind: Any, problem: Problem, theta: Array, cost: float, exact: bool
 ) -> tuple[Array, Array, str]:
     """The matrix, which of `theta` the data gives no error bar, and why.
 
@@ -143,7 +149,7 @@ def covariance(
     determined, unknowns = plain.inverse()[2], plain.rank + problem.intercept
     freedom, result = summary.n_counted - unknowns, np.full((problem.n + 1,) * 2, np.nan)
     determined[0] &= problem.intercept
-    if freedom <= 0 and (kind == "robust" or loss.dispersion() != "1"):
+    if freedom <= 0 and (kind != "classic" or loss.dispersion() != "1"):
         return result, determined, "the fit has no residual freedom. Add rows, or drop columns"
     if loss.has_flat_regions and _too_narrow(problem, x, unknowns):
         cure = "; ".join(loss.stall_advice) or "widen it"
@@ -164,7 +170,7 @@ def covariance(
     best = x if exact or (kind == "classic" and not loss.can_saturate) else _minimum(problem, x)
     informative = _unsaturated(problem, best) if loss.can_saturate else lambda rows: rows
     hessian = plain if loss.is_quadratic else hessian_of(informative)
-    if kind == "robust" and hessian and (fewer := _not_interpolated(problem, best, hessian, informative)):
+    if kind != "classic" and hessian and (fewer := _not_interpolated(problem, best, hessian, informative)):
         hessian = hessian_of(informative := fewer)
     cause = (
         "the data gives no error bar there, as with separable classes, a level with no events, or a level "
@@ -175,7 +181,11 @@ def covariance(
 
     inverse, centre, known = hessian.inverse()
     result = inverse = inverse / summary.weight
-    if kind == "robust":
+    if isinstance(kind, Clustered):
+        numbers, count = cluster_numbers(kind, problem.rows)
+        slopes = view(lambda rows, slope, curvature: slope, informative)(cast(Rows, problem.rows))
+        result = inverse @ score_products(slopes, numbers, centre) @ inverse * (count / (count - 1))
+    elif kind == "robust":
         scores = view(lambda rows, slope, curvature: rows.weighted(slope * slope), informative)
         result = (
             inverse @ _about(problem.rows.summarise(problem.n, scores), centre, problem.intercept) @ inverse

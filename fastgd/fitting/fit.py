@@ -2,8 +2,11 @@
 
 from typing import Any, Never
 
+from ..arguments.categories import checked_categorical
+from ..arguments.sources import with_labels_taken
 from ..arguments.targets import checked_loss
 from ..errors import warn
+from .clusters import Clustered
 from .covariance import check_request
 from .options import SGD, Batch, Callback, checked_settings
 from .penalties import checked_penalty
@@ -43,6 +46,7 @@ def fit(
     penalty_factor: Any = None,
     standardize_penalty: bool = False,
     bounds: Any = None,
+    categorical: Any = None,
     sample_weight: Any = None,
     intercept: bool = True,
     scaling: str | None = "standard",
@@ -52,7 +56,7 @@ def fit(
     callback: Callback | None = None,
     progress: bool | None = None,
     offset: Any = None,
-    covariance: str | None = None,
+    covariance: str | Clustered | None = None,
     **misplaced: Never,
 ) -> Fit:
     """Minimises J on the data as it is, in any units.
@@ -76,6 +80,8 @@ def fit(
         Penalises each coefficient times its column's standard deviation, so that units do not matter.
     bounds : (low, high) or dict of such pairs by column name, optional
         Each end is a number or n values.
+    categorical : list of names, or for an array of positions, optional
+        Columns that are categories, besides those whose dtype says so. Each level gets a coefficient.
     sample_weight : array of shape (m,) or str, optional
     intercept : bool
     scaling : {"standard", "range", "mean_max", "mean_range"} or None
@@ -96,7 +102,7 @@ def fit(
         None shows a bar on a terminal after two seconds.
     offset : array of shape (m,) or str, optional
         Added to h. The model then needs one to predict.
-    covariance : {"classic", "robust"}, optional
+    covariance : {"classic", "robust"} or Clustered, optional
         Fills `Fit.covariance` and `Fit.stderr`. It is for smooth losses with no penalty.
     **misplaced
         Any other option is refused, with a hint at what to use.
@@ -124,10 +130,14 @@ def fit(
     settings = checked_settings(
         formula, solver, intercept, scaling, max_iter, tol, penalty, callback=callback, progress=progress
     )
+    given, listed = (y, sample_weight, offset), checked_categorical(categorical)
     if covariance is not None:
-        check_request(covariance, formula, penalty)
+        check_request(covariance, formula, penalty, clusters=True)
+        if isinstance(covariance, Clustered):
+            X, given, labels = with_labels_taken(X, given, "labels", covariance.labels, listed)
+            covariance = Clustered(labels)
         settings = settings._replace(covariance=covariance)
-    source = loaded(X, (y, sample_weight, offset), formula, settings)
+    source = loaded(X, given, formula, settings, listed)
     if theta0 is None and (model := small_fit(source, formula, settings)):
         return model
     model, notices = solve(prepare(source, formula, settings), settings, theta0)

@@ -156,7 +156,7 @@ class Settings(NamedTuple):
     callback: Callback | None
     progress: bool | None
     penalty: PenaltyOptions
-    covariance: str | None = None
+    covariance: Any = None  # "classic", "robust" or `Clustered`
 
 
 def checked_settings(

@@ -6,8 +6,9 @@ from typing import Any, cast
 import numpy as np
 
 from ..arguments.arrays import floats
-from ..arguments.labels import by_name, check_indexes
+from ..arguments.categories import checked_categorical
 from ..arguments.numbers import number, whole
+from ..arguments.sources import with_labels_taken
 from ..arguments.targets import LARGEST, checked_loss, refuse_outside
 from ..compiler import Array
 from ..errors import ConvergenceWarning, warn
@@ -17,7 +18,7 @@ from ..solvers.progress import Iterate
 from .folds import Folds
 from .options import checked_settings
 from .path_result import Path
-from .penalties import checked_penalty
+from .penalties import checked_penalty, free_categories
 from .prepare import loaded, prepare
 from .progress import ProgressBar
 
@@ -111,6 +112,7 @@ def fit_path(
     penalty_factor: Any = None,
     standardize_penalty: bool | None = None,
     bounds: Any = None,
+    categorical: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
     intercept: bool = True,
@@ -121,7 +123,7 @@ def fit_path(
 
     Parameters
     ----------
-    X, y, loss, positive, penalty_factor, bounds, sample_weight, offset, intercept, tol, progress
+    X, y, loss, positive, penalty_factor, bounds, categorical, sample_weight, offset, intercept, tol, progress
         As in `fit`.
     l1, l2 : float or sequence
         One of them may be a sequence, which is kept in its order. With `l1=None` it falls geometrically
@@ -170,13 +172,10 @@ def fit_path(
         raise ValueError("only one of l1 and l2 may be a sequence; call fit_path for each value of the other")
     if folds is None and rng is not None:
         raise ValueError("rng draws the folds, so it needs folds=")
-    if isinstance(folds, str):
-        X, y, sample_weight, offset, folds = by_name(
-            X, y=y, sample_weight=sample_weight, offset=offset, folds=folds
-        )
-    check_indexes(X=X, y=y, sample_weight=sample_weight, offset=offset, folds=folds)
+    listed = checked_categorical(categorical)
+    X, given, folds = with_labels_taken(X, (y, sample_weight, offset), "folds", folds, listed)
     splits = None if folds is None else Folds(folds, rng)
-    source = loaded(X, (y, sample_weight, offset), formula, settings)
+    source = loaded(X, given, formula, settings, listed)
     prepared = prepare(source, formula, settings, splits.summarise if splits else None)
     if prepared.summary.n_targets > 1:
         raise ValueError("fit_path is for one output; call it for each column of y")
@@ -201,13 +200,20 @@ def fit_path(
             ConvergenceWarning,
         )
     about = {"has_intercept": settings.intercept, "loss": formula.loss_name, "solver": "auto"}
-    theta = np.moveaxis(prepared.widened(np.moveaxis(theta, 1, 0))[int(not settings.intercept) :], 0, -1)
+    theta = prepared.widened(np.moveaxis(theta, 1, 0))
+    if categories := prepared.categories:  # where nothing is penalised, more of them have a reference
+        free = free_categories(categories, prepared.by_column(settings).times(0.0, 0.0))
+        for place in np.flatnonzero(~grid.any(axis=0)):
+            categories.hold_references(theta[:, place], free, settings.intercept)
+    theta = np.moveaxis(theta[int(not settings.intercept) :], 0, -1)
     return Path(
         (grid[0], grid[1]),
         np.ascontiguousarray(theta),
         (histories, [str(end.status) for end in ends], [not end.bound.proven for end in ends]),
         (held_out, np.array(splits.weights) if splits else None),
         prepared.names,
-        about | {"has_offset": getattr(prepared.source, "has_offset", False)},
+        about
+        | {"has_offset": getattr(prepared.source, "has_offset", False)}
+        | prepared.about_levels(settings),
         options.standardize,
     )

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..compiler import Array
+from ..data.categories import Levels
 from ..data.source import Names
 from ..extras import require
 from .legends import add_legend, printable
@@ -28,7 +29,8 @@ class Path(Stored):
         The strongest penalty whose mean is within one standard error of that.
     standardize_penalty : bool
         What `fit` needs in order to repeat a point of the path.
-    feature_names : tuple or None
+    feature_names, coef_names, levels
+        As in `Fit`.
 
     Examples
     --------
@@ -91,6 +93,14 @@ class Path(Stored):
         return self.theta[..., int(self._about["has_intercept"]) :]
 
     @property
+    def levels(self) -> Levels:
+        return self._about.get("levels", {})
+
+    @property
+    def coef_names(self) -> tuple[Any, ...]:
+        return self[0].coef_names
+
+    @property
     def intercept(self) -> Array:
         return self.theta[..., 0] if self._about["has_intercept"] else np.zeros(self.theta.shape[:-1])
 
@@ -122,6 +132,8 @@ class Path(Stored):
             raise TypeError("a Path's index must be a whole number; best is None unless fit_path had folds=")
         i = operator.index(index)
         about: Any = self._about | {"estimated": self._estimated[i] and self._statuses[i] == "converged"}
+        if not (self.l1[i] or self.l2[i]):
+            about["shrunk"] = ()
         return Fit(self.theta[i].copy(), self._histories[i], self._statuses[i], self.feature_names, **about)
 
     def plot(self) -> Any:
@@ -136,9 +148,7 @@ class Path(Stored):
         lines = axes[0].plot(penalty[order], coef[order][:, used], marker="." if len(self) < 20 else None)
         for line in lines[TABLE_ROWS:]:
             line.set(color="0.8", zorder=1)
-        names = [
-            printable(self.feature_names[j]) if self.feature_names else f"x[{j}]" for j in used[:TABLE_ROWS]
-        ]
+        names = list(map(printable, map(self.coef_names.__getitem__, used[:TABLE_ROWS])))
         add_legend(
             axes[0], lines[:TABLE_ROWS], names, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1)
         )

@@ -10,6 +10,7 @@ from ..arguments.arrays import floats
 from ..arguments.frames import is_pandas
 from ..arguments.numbers import describe, flag, non_negative
 from ..compiler import Array
+from ..data.categories import Categories
 from ..data.source import Names
 from ..data.summary import Summary
 from ..penalty import Penalty
@@ -77,11 +78,11 @@ def _bounds(given: Any, n: int, names: Names) -> tuple[Any, Any]:
     return low, high
 
 
-def _spreads(summary: Summary, intercept: bool) -> Array:
+def spreads(summary: Summary, intercept: bool) -> Array:
     n = summary.n_features
-    spreads = np.sqrt(summary.variance[:n])
-    spreads = spreads if intercept else np.hypot(spreads, summary.mean[:n])
-    return np.where(spreads > 0, spreads, 1.0)
+    sizes = np.sqrt(summary.variance[:n])
+    sizes = sizes if intercept else np.hypot(sizes, summary.mean[:n])
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 class PenaltyOptions(NamedTuple):
@@ -91,22 +92,15 @@ class PenaltyOptions(NamedTuple):
     standardize: bool = False
     bounds: Any = None
 
-    def resolved(
-        self, summary: Summary, intercept: bool, names: Names, n: int, used: Array | None = None
-    ) -> Penalty:
-        """For n columns, of which the summary has the `used` ones, or all."""
+    def by_column(self, n: int, names: Names) -> Penalty:
+        """For the caller's n columns, before any is standardised."""
         factor = 1.0 if self.factor is None else _values("penalty_factor", self.factor, n, names, 1.0)
         if not 0 <= np.min(factor) <= np.max(factor) < math.inf:
             raise ValueError(
                 f"penalty_factor must be finite and at least 0; got {np.min(factor)} to {np.max(factor)}"
             )
         ends = () if self.bounds is None else _bounds(self.bounds, n, names)
-        penalty = Penalty(self.l1 and self.l1 * factor, self.l2 and self.l2 * factor, *ends)
-        penalty = penalty if used is None else penalty.on(used)
-        if not self.standardize:
-            return penalty
-        spreads = _spreads(summary, intercept)
-        return penalty.times(self.l1 and spreads, self.l2 and spreads * spreads)
+        return Penalty(self.l1 and self.l1 * factor, self.l2 and self.l2 * factor, *ends)
 
 
 def checked_penalty(
@@ -118,3 +112,13 @@ def checked_penalty(
         bounds = POSITIVE
     standardize = flag("standardize_penalty", standardize)
     return PenaltyOptions(non_negative("l1", l1), non_negative("l2", l2), factor, standardize, bounds)
+
+
+def free_categories(categories: Categories, by_column: Penalty) -> list[Any]:
+    """Those with no penalty and no finite bound, which have a reference level."""
+    return categories.where(by_column.free & ~np.asarray(by_column.kinked))
+
+
+def shrunk_categories(categories: Categories, by_column: Penalty) -> tuple[Any, ...]:
+    """Those in which J would give 0 to a level with no rows."""
+    return tuple(categories.where(~np.asarray(by_column.free) & (by_column.low <= 0) & (by_column.high >= 0)))

@@ -6,11 +6,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ..arguments.arrays import check_shape
+from ..arguments.categories import Listed, coded_rows
 from ..arguments.labels import by_rows
 from ..arguments.random import check_row_count
-from ..arguments.sources import as_source, dask_frame_source, is_dask_frame, with_names_taken
+from ..arguments.sources import as_source, dask_frame_source, is_dask_frame, with_given, with_names_taken
 from ..arguments.targets import Given, check_weight
 from ..compiler import Array
+from ..data.categories import Categories
 from ..data.rows import BlockSource, Rows, in_sequence
 from ..data.source import Names, Source
 from ..data.sparse import SparseRows
@@ -22,7 +25,7 @@ from ..solvers.survey import Survey
 from .chunks import Chunks
 from .moments import Moments
 from .options import SGD, Batch, Settings
-from .penalties import POSITIVE
+from .penalties import POSITIVE, free_categories, shrunk_categories, spreads
 from .scaler import check_range
 from .slopes import check_slope
 
@@ -38,12 +41,13 @@ class Prepared(NamedTuple):
     loss: Loss
     names: Names = None
     shares: Array | None = None  # of the weight by class, for softmax
-    used: Array | None = None  # the columns that the source and the summary have, if the others are empty
-    width: int = 0  # of X, if so
+    used: Array | None = None  # the columns that the source and the summary have, if the others get 0
+    width: int = 0  # the number of all coefficients, if so
+    categories: Categories | None = None
 
     @property
     def n(self) -> int:
-        """The caller's number of features."""
+        """The caller's number of coefficients."""
         return self.width or self.summary.n_features
 
     @property
@@ -58,8 +62,29 @@ class Prepared(NamedTuple):
         whole[np.append(0, 1 + self.used)] = theta
         return whole
 
+    def by_column(self, settings: Settings) -> Penalty:
+        return settings.penalty.by_column(
+            len(self.categories.columns) if self.categories else self.n, self.names
+        )
+
     def penalty(self, settings: Settings) -> Penalty:
-        return settings.penalty.resolved(self.summary, settings.intercept, self.names, self.n, self.used)
+        penalty, used = self.by_column(settings), slice(None) if self.used is None else self.used
+        penalty = penalty.on(self.categories.owners[used] if self.categories else used)
+        if not settings.penalty.standardize:
+            return penalty
+        sizes = spreads(self.summary, settings.intercept)
+        if self.categories:
+            sizes[self.categories.is_level[used]] = 1.0
+        return penalty.times(settings.penalty.l1 and sizes, settings.penalty.l2 and sizes * sizes)
+
+    def about_levels(self, settings: Settings) -> dict[str, Any]:
+        """What a `Fit` keeps of the categories."""
+        if self.categories is None:
+            return {}
+        return {
+            "levels": self.categories.levels,
+            "shrunk": shrunk_categories(self.categories, self.by_column(settings)),
+        }
 
     def problem(self, penalty: Penalty, intercept: bool) -> Problem:
         summary = self.summary.target(0) if self.summary.n_targets > 1 else self.summary
@@ -90,7 +115,7 @@ def class_shares(source: BlockSource) -> Array:
     return weights / weights.sum()
 
 
-def loaded(X: Any, given: Given, loss: Loss, settings: Settings) -> Source | Moments:
+def loaded(X: Any, given: Given, loss: Loss, settings: Settings, listed: Listed = ()) -> Source | Moments:
     """The data once it has passed the checks that need no pass over X."""
     if isinstance(X, Moments | Chunks) and any(column is not None for column in given):
         raise TypeError(f"{type(X).__name__} holds its own y, weights and offsets, so pass none to fit")
@@ -99,15 +124,61 @@ def loaded(X: Any, given: Given, loss: Loss, settings: Settings) -> Source | Mom
             raise ValueError(
                 'Moments suit squared loss with solver="auto" or "batch"; for the others, use Chunks'
             )
+        if listed:
+            raise TypeError("Moments take no categories; fit the table itself, or Chunks of it")
         return X
     if isinstance(X, Chunks):
-        return X._source(loss)
+        return X._source(loss, listed)
     if is_dask_frame(X):
-        return dask_frame_source(X, given, loss)
+        return dask_frame_source(X, given, loss, listed)
     X, given = with_names_taken(X, given)
+    if rows := coded_rows(X, listed):
+        check_shape(rows.n_rows, rows.n_features)
+        return with_given(rows, X, given, loss)
     if isinstance(settings.solver, SGD):
         X = by_rows(X)
     return as_source(X, given, loss, False)
+
+
+def _needed_levels(
+    source: BlockSource, ranges: Summary, loss: Loss, settings: Settings
+) -> tuple[BlockSource, Categories, Array]:
+    """The source without the levels that have no weight or are references.
+
+    With it come the categories less those with no weight, and which of their coefficients it has.
+    """
+    assert source.categories is not None
+    check_weight(ranges.weight)
+    kept = ~source.categories.is_level | (ranges.high[: source.n_features] > 0)
+    categories, used = source.categories.only(kept), np.arange(np.count_nonzero(kept))
+    free = free_categories(categories, settings.penalty.by_column(len(categories.columns), categories.names))
+    if len(references := categories.references(free, settings.intercept)) < len(used):  # or all are constant
+        used = np.delete(used, references)
+    chosen = np.flatnonzero(kept)[used]
+    fields: dict[str, Any] = {
+        "names": tuple(np.fromiter(categories.columns, object)[categories.owners[used]].tolist())
+    }
+    if settings.covariance:
+        fields["max_narrow"] = Source.max_narrow
+    # In memory, a sparse view is made once for the solvers that would ask for it in every pass.
+    sparse = isinstance(source, Rows) and (loss.couples_outputs or isinstance(settings.solver, SGD))
+
+    def view(rows: Rows) -> Rows:
+        rows = rows.columns(chosen).changed(**fields)
+        return rows.as_sparse() if sparse else rows
+
+    source = source.viewed(view)
+    source.n_features, source.names = len(used), fields["names"]
+    return source, categories, used
+
+
+def _max_narrow(source: Source, settings: Settings) -> int:
+    most = source.max_narrow
+    if isinstance(source, Rows):
+        most = min(most, max(source.n_rows, ALWAYS_NARROW))
+    if settings.solver is not None and not (settings.tol or settings.covariance):
+        most = min(most, 32 * (settings.max_iter + 1))  # moments cost about n / 32 passes
+    return most
 
 
 def prepare(
@@ -127,31 +198,27 @@ def prepare(
             f'{loss.loss_name} loss has a kink, so fit takes it with solver="auto" or "sgd", '
             "and not with Batch or on a GPU"
         )
-    names, width, used = source.names, source.n_features, None
-    if isinstance(source, SparseRows) and settings.solver is None and not settings.covariance:
+    if stochastic and isinstance(source, Rows):
+        check_row_count(source.n_rows)
+    # A stream shows its names and categories only once it has been read.
+    summary = (
+        None if summarise or isinstance(source, Rows) else source.summarise(_max_narrow(source, settings))
+    )
+    names, width, used, categories = source.names, source.n_features, None, source.categories
+    if categories:
+        source, categories, used = _needed_levels(
+            cast(BlockSource, source), summary or source.summarise(0), loss, settings
+        )
+        summary, width = None, len(categories.owners)
+    elif isinstance(source, SparseRows) and settings.solver is None and not settings.covariance:
         bounds = settings.penalty.bounds  # which could keep an empty column's coefficient from 0
         if (bounds is None or bounds is POSITIVE) and (used := source.used_columns()) is not None:
             labels = tuple(names[j] if names else j for j in used.tolist())
             source = source.columns(used).changed(names=labels)
-    max_narrow = source.max_narrow
-    if isinstance(source, Rows):
-        max_narrow = min(max_narrow, max(source.n_rows, ALWAYS_NARROW))
-        if stochastic:
-            check_row_count(source.n_rows)
-    if settings.solver is not None and not (settings.tol or settings.covariance):
-        max_narrow = min(max_narrow, 32 * (settings.max_iter + 1))  # moments cost about n / 32 passes
-    summary = summarise(source, max_narrow) if summarise else source.summarise(max_narrow)
+    summary = summary or (summarise or type(source).summarise)(source, _max_narrow(source, settings))
     check_weight(summary.weight)
     check_range(summary, source.names)
     check_slope(loss, summary)
     source = cast(BlockSource, source)
     shares = class_shares(source) if loss.couples_outputs else None
-    return Prepared(
-        source,
-        summary,
-        loss,
-        source.names if used is None else names,
-        shares,
-        used,
-        0 if used is None else width,
-    )
+    return Prepared(source, summary, loss, names, shares, used, 0 if used is None else width, categories)

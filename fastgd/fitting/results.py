@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arguments.arrays import on_device
+from ..arguments.categories import rows_to_predict
 from ..arguments.labels import as_one_row, by_name, check_indexes
 from ..arguments.sources import as_rows, as_source, is_dask, is_dask_frame
 from ..arguments.sparse import is_sparse, one_row
 from ..compiler import Array
+from ..data.categories import Categories, Levels
 from ..data.source import Names
 from ..extras import require
 from ..kernels.sparse.row import SparseRow
@@ -21,6 +23,17 @@ from .stored import State, Stored
 
 TABLE_ROWS, TABLE_COLUMNS = 10, 5
 OUR_LINE = "fastgd"  # the id of the lines that `Fit.plot` draws
+
+
+def predict_levels(
+    X: Any, theta: Array, categories: Categories, shrunk: tuple[Any, ...], offset: Any = None
+) -> Any:
+    """h, for a model with categories."""
+    rows, single = rows_to_predict(X, categories, shrunk)
+    if not single:
+        check_indexes(X=X, offset=offset)
+    h = predict_source(rows if theta.ndim == 1 else rows.as_sparse(), theta.T, None, offset)
+    return h[0] if single else h
 
 
 class Fit(Stored):
@@ -39,6 +52,11 @@ class Fit(Stored):
     status : {"converged", "max_iter", "stalled", "atol", "callback"}
     converged : bool
     feature_names : tuple or None
+        The table's columns.
+    coef_names : tuple
+        A name for each of `coef`, such as "origin=JFK" for a level.
+    levels : dict
+        The levels of each category, in the order of their coefficients.
     covariance, stderr : arrays or None
         In the order of `theta`, if `fit` was asked for them.
 
@@ -65,6 +83,8 @@ class Fit(Stored):
         "_has_offset": "_has_offset",
         "covariance": "covariance",
         "_estimated": "_estimated",
+        "levels": "levels",
+        "_shrunk": "_shrunk",
     }
 
     def __init__(
@@ -79,6 +99,8 @@ class Fit(Stored):
         solver: str,
         has_offset: bool = False,
         estimated: bool = False,
+        levels: Levels | None = None,
+        shrunk: tuple[Any, ...] = (),
     ) -> None:
         self.theta, self.cost_history, self.status, self.feature_names = (
             theta,
@@ -88,10 +110,25 @@ class Fit(Stored):
         )
         self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
         self._has_offset, self._estimated = has_offset, estimated
+        self.levels, self._shrunk = dict(levels or {}), shrunk  # the categories whose new levels get 0
         self.covariance: Array | None = None
 
     def _migrated(self, state: State, version: int) -> State:
-        return {"_has_offset": False, "covariance": None, "_estimated": False} | state
+        return {
+            "_has_offset": False,
+            "covariance": None,
+            "_estimated": False,
+            "levels": {},
+            "_shrunk": (),
+        } | state
+
+    @property
+    def _categories(self) -> Categories:
+        return Categories.of_model(self.feature_names, self.levels, self.coef.shape[-1])
+
+    @property
+    def coef_names(self) -> tuple[Any, ...]:
+        return tuple(self._categories.coef_names())
 
     @property
     def stderr(self) -> Array | None:
@@ -131,6 +168,9 @@ class Fit(Stored):
             raise ValueError(
                 "this model was fitted with an offset, so it needs one to predict; offset=0 will do"
             )
+        if self.levels and not is_dask_frame(X):
+            X, offset = by_name(X, offset=offset)
+            return predict_levels(X, self.theta, self._categories, self._shrunk, offset)
         if type(X) is np.ndarray and X.size and X.shape[1:] == (n,):
             return predict(X, self.theta) if offset is None else predict(X, self.theta, offset=offset)
         if on_device(X):
@@ -205,7 +245,7 @@ class Fit(Stored):
         table = np.atleast_2d(self.theta)
         n, k = table.shape[1] - self._has_intercept, len(table)
         shown = min(n, TABLE_ROWS)
-        names = self.feature_names[:shown] if self.feature_names else [f"x[{j}]" for j in range(shown)]
+        names = itertools.islice(self._categories.coef_names(), shown)
         labels = ["intercept"] * self._has_intercept + list(map(printable, names))
         width, columns = max(map(len, labels)), table[:TABLE_COLUMNS, : len(labels)]
         cells = ["".join(f"{value:< 14.6g}" for value in values).rstrip() for values in columns.T]

@@ -73,18 +73,31 @@ def solve(prepared: Prepared, settings: Settings, theta0: Any = None) -> tuple[F
         solver=label,
         has_offset=getattr(prepared.source, "has_offset", False),
         estimated=status == "converged" and not last.bound.proven,
+        **prepared.about_levels(settings),
     )
     if settings.covariance:
-        with np.errstate(all="ignore"):
-            theta = np.append(model.intercept, model.coef)
-            exact = solver is None and model.converged and settings.tol <= EXACT
-            full, missing, cause = covariance(settings.covariance, problem, theta, model.cost / factor, exact)
-        model.covariance = full[int(not intercept) :, int(not intercept) :]
-        if missing.any():
-            names = ["the intercept", *(column_label(prepared.names, j) for j in range(problem.n))]
-            listed = ", ".join(np.compress(missing, names)[:10]) + ", ..." * int(missing.sum() > 10)
-            notices[UserWarning] = f"the standard error is NaN for {listed}: {cause}"
+        notices |= _add_covariance(model, prepared, problem, settings, factor)
     return model, notices
+
+
+def _add_covariance(
+    model: Fit, prepared: Prepared, problem: Problem, settings: Settings, factor: float
+) -> dict[type[Warning], str]:
+    """Returns the warning that is due, if any. A reference level gets NaN, and none."""
+    places = np.arange(prepared.n + 1) if prepared.used is None else np.append(0, 1 + prepared.used)
+    theta, first = np.append(model.intercept, model.coef)[places], int(not settings.intercept)
+    exact = settings.solver is None and model.converged and settings.tol <= EXACT
+    with np.errstate(all="ignore"):
+        found, missing, cause = covariance(settings.covariance, problem, theta, model.cost / factor, exact)
+    full = np.full((prepared.n + 1,) * 2, np.nan)
+    full[np.ix_(places, places)] = found
+    model.covariance = full[first:, first:]
+    if not missing.any():
+        return {}
+    names = model.coef_names if model.levels else prepared.names
+    listed = [column_label(names, j - 1) if j else "the intercept" for j in places[missing][:10].tolist()]
+    listed += ["..."] * int(missing.sum() > 10)
+    return {UserWarning: f"the standard error is NaN for {', '.join(listed)}: {cause}"}
 
 
 def _narrowed_for_proof(prepared: Prepared, penalty: Penalty) -> Prepared:

@@ -7,6 +7,7 @@
 | 3 | `_target_names` of `Moments` and the estimators; an estimator's `_stream`, in place of `_states` |
 | | `_estimated` of `Fit` and `Path`; a path's `standardize_penalty` and `_fold_weights` |
 | | `converged`, `stderr`, `_loss` and `_has_offset` of `Fits` |
+| | `levels` and `_shrunk` of a fit; an estimator's `categorical`, `levels_` and `_shrunk` |
 """
 
 from typing import Any, ClassVar

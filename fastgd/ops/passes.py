@@ -111,7 +111,7 @@ def pass_predict(source: Any, theta: Array, out: Any, offset: Any) -> Array:
     added = checked_offset(offset, source.n_rows)
     result = checked_out(out, source.n_rows, dtype)
     dense = isinstance(source.X, np.ndarray)
-    inputs = (added, theta, source.X) if dense else (added, theta, *source.X.csr)
+    inputs = () if out is None else (added, theta, source.X) if dense else (added, theta, *source.X.csr)
     h = np.empty_like(result) if any(may_overlap(array, result) for array in inputs) else result
     values = in_precision(source.dtype, theta) if dense else theta
     source.reduce(

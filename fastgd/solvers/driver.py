@@ -9,6 +9,7 @@ from ..compiler import Array
 from ..kernels.sums import GRADIENT, WEIGHT
 from .baseline import Baseline
 from .direct.least_squares import least_squares
+from .models.conjugate import conjugate_newton
 from .models.diagonal import wide
 from .models.gram import gram_newton, warm_up
 from .models.working_set import working_set
@@ -31,7 +32,9 @@ def _route(problem: Problem) -> Route:
     if problem.loss.has_kink:
         return with_kink
     if problem.penalty.smooth:
-        return _warmed_newton if problem.survey.has_hessian else wide
+        if problem.survey.has_hessian:
+            return _warmed_newton
+        return conjugate_newton if problem.survey.has_large_group else wide
     if not problem.summary.wide:
         return gram_newton
     return working_set if problem.rows.selects_columns else wide

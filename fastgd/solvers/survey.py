@@ -14,6 +14,7 @@ from ..kernels.buffers import padded
 from .spikes import Spikes, find_spikes
 
 MAX_OTHERS = 1024  # columns beside a group of disjoint ones, whose dense Hessian is factorised at each step
+LARGE_GROUP = 0.1  # of the columns
 MAX_CROSS = 1 << 25  # products between the group and the others
 
 
@@ -92,9 +93,18 @@ class Survey:
         return np.append(1.0, np.hypot(np.sqrt(self.summary.variance[:-1]), self.summary.mean[:-1]))
 
     @cached_property
+    def _disjoint(self) -> slice:
+        return self.rows.disjoint_columns()
+
+    @property
+    def has_large_group(self) -> bool:
+        """Whether a good share of the columns share no row, so that the Hessian is close to its diagonal."""
+        return self._disjoint.stop - self._disjoint.start > max(LARGE_GROUP * self.n, 1)
+
+    @cached_property
     def group(self) -> slice | None:
         """For wide data, columns that share no row, as dummies do, if they leave few others."""
-        run = self.rows.disjoint_columns()
+        run = self._disjoint
         others = self.n - (run.stop - run.start)
         return run if others <= min(MAX_OTHERS, self.n - 2) and others * self.n <= MAX_CROSS else None
 

@@ -1,4 +1,4 @@
-"""Steps and audio blocks: no allocation, all or nothing at the edges of both dtypes, and RLS's uncertainty."""
+"""Steps and audio blocks: no allocation, all or nothing at the edges of both dtypes, RLS's uncertainty."""
 
 import numba
 import numpy as np
@@ -31,7 +31,8 @@ def test_compiled_steps_and_blocks_allocate_nothing():
                     fastgd.rls_step(x[: len(taps)], fastgd.rls_variance(x[: len(taps)], memory), taps, memory)
         rng, theta, ftrl, counts = np.random.default_rng(0), np.zeros(4096), fastgd.FTRL(), []
         filters = tuple((np.zeros(n), fastgd.rls_state(np.zeros(n), prior=1.0)) for n in (8, 100))
-        fixed = rng.normal(size=1024), rng.integers(4095, size=1024), theta, ftrl, fastgd.optimizer_state(ftrl, theta)
+        state = fastgd.optimizer_state(ftrl, theta)
+        fixed = rng.normal(size=1024), rng.integers(4095, size=1024), theta, ftrl, state
         for turns in 1, 1, 5:
             run(turns, *fixed, tuple(np.empty((2, 64))), np.zeros(4095), filters)
             counts.append(rtsys.get_allocation_stats().alloc)

@@ -17,7 +17,7 @@ import scipy.sparse
 from fastgd import SGD, Chunks, ConvergenceWarning, Quantile, fit, minimize
 from fastgd.data.source import Source
 
-from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty, has_kink, with_loss
+from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty, has_kink, with_categories, with_loss
 
 
 def is_far_too_large(case, model, rivals, allowance):
@@ -108,6 +108,8 @@ ROUTES = {
     "chunks": (_chunks, [1e-10, 1e-4], {}),
     "wide": (lambda case: case.X, [1e-10, 1e-4, 0.01], {"max_iter": 100}),
     "wide sparse": (_sparse, [1e-4, 1e-10], {"max_iter": 100}),
+    "coded": (None, [1e-10, 1e-4], {}),
+    "wide coded": (None, [1e-10, 1e-4], {"max_iter": 100}),
     "batch": (lambda case: case.X, [1e-6, 1e-2], {"solver": "batch", "max_iter": 300}),
     "sparse batch": (_sparse, [1e-2, 1e-6], {"solver": "batch", "max_iter": 100}),
     "sgd": (lambda case: case.X, [1e-3, 0.05], {"solver": SGD(rng=0), "max_iter": 40}),
@@ -124,19 +126,17 @@ def attack(kind, route, seed, loss=None):
         case = with_loss(case, loss, seed)
         if has_kink(case.loss):
             tol = max(tol, 1e-6)
+    case, held = with_categories(case, seed) if "coded" in route else (case, hold and hold(case))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fastgd.solvers.relax.rounded.NEAR_ROWS", 7)  # so that these few rows are pooled too
         patch.setattr("fastgd.solvers.relax.rounded.NEAR_ROWS_PER_FEATURE", 4)
         if "wide" in route:
             patch.setattr(Source, "max_narrow", 0)
             patch.setattr("fastgd.data.sparse.SparseRows.max_narrow", 0)
+            patch.setattr("fastgd.data.coded.CodedRows.max_narrow", 0)
             if seed % 4 > 1:  # or so few columns would always leave a Hessian within reach
                 patch.setattr("fastgd.solvers.survey.MAX_OTHERS", -1)
-        model = (
-            minimized(case, tol, seed)
-            if route == "minimize"
-            else checked_fit(case, tol, hold(case), **options)
-        )
+        model = minimized(case, tol, seed) if route == "minimize" else checked_fit(case, tol, held, **options)
     if model.converged:
         return "converged"
     gap, allowance = gap_and_allowance(case, model, tol)
@@ -146,6 +146,8 @@ def attack(kind, route, seed, loss=None):
 def can_run(route, loss, kind="clean"):
     if route == "minimize":
         return loss not in ("quantile", "hinge", "softmax") and "each coefficient" not in kind
+    if "coded" in route:  # levels are never standardised, as the judge's dummies would be
+        return "each coefficient" not in kind
     return not ("batch" in route and loss in ("quantile", "hinge"))
 
 

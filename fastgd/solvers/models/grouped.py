@@ -49,7 +49,9 @@ class GroupedHessian(Hessian):
                 a.cross + b.cross,
             )
 
-        return survey.rows.reduce(measure, merge, min_rows=4 * survey.n)
+        # A block's table of products must cost little beside its rows.
+        least = max(4 * survey.n, min(len(others) * survey.n // 4, survey.summary.n_rows // 2))
+        return survey.rows.reduce(measure, merge, min_rows=least)
 
     def _factorise(self) -> None:
         survey, (summary, weight, squares, cross), others = self._survey, self._moments, _others(self._survey)
