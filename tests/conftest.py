@@ -1,4 +1,5 @@
 import os
+import signal
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and the tests use every core
 
@@ -13,6 +14,7 @@ os.environ["MPLBACKEND"] = "agg"
 os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn skips one of its checks
 
 threads.usable_cores = lambda: 64  # so that a small machine tests a large crew too
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits an ignored Ctrl-C
 
 settings.register_profile(
     "quick",

@@ -339,7 +339,9 @@ def with_categories(case, seed):
     changed.simpler = tuple(
         changed.rows((case.X[:, None] == one.X).all(axis=2).any(axis=1)) for one in case.simpler
     )
-    changed.judged_as = judge and widened(judge, slice(None) if len(judge.y) == len(case.y) else counted)
+    if judge is not None:
+        same_rows = len(judge.y) == len(case.y)
+        changed.judged_as = widened(judge) if same_rows else widened(judge.rows(judge.shares > 0), counted)
     return changed, table
 
 

@@ -172,8 +172,8 @@ def test_softmax_learns_from_chunks_that_lack_classes(rng):
 
 
 def test_one_against_the_rest_surveys_once(monkeypatch):
-    calls, survey = [], fastgd.sklearn.survey
-    monkeypatch.setattr(fastgd.sklearn, "survey", lambda *args: calls.append(1) or survey(*args))
+    calls, survey = [], fastgd.sklearn.prepare
+    monkeypatch.setattr(fastgd.sklearn, "prepare", lambda *args: calls.append(1) or survey(*args))
     GDClassifier().fit(*datasets.load_iris(return_X_y=True))
     assert len(calls) == 1
 

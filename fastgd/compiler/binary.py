@@ -51,10 +51,12 @@ class _Library(codegen.JITCodeLibrary):
         super().finalize()
 
     def _optimize_final_module(self) -> None:
+        # Not `internal`: the JIT would hand such a symbol to later callers of that name, such as of
+        # `NRT_incref`, after LLVM had specialised it for the calls in this module.
         for function in self._final_module.functions:
             if not function.is_declaration and self.name not in function.name:
-                function.linkage = binding.Linkage.internal
-        # Kernels are unrolled and vectorised by hand, so LLVM's costliest passes would gain nothing.
+                function.linkage = binding.Linkage.private
+        # The hot loops have explicit vectors, so these two costly passes would gain nothing.
         tuning = binding.create_pipeline_tuning_options(speed_level=3)
         tuning.slp_vectorization = tuning.loop_interleaving = False
         tuning.loop_vectorization = tuning.loop_unrolling = True

@@ -66,6 +66,10 @@ class RowBlock(ABC):
             GRADIENT:
         ]
 
+    def about_zero(self) -> Self:
+        """With y = 0 and no offset, so that least squares' gradient is a product with the second moments."""
+        return self.with_targets(y=np.zeros(self.n_rows), offset=np.empty(0))
+
     def constant_sums(self, loss: Loss, constant: float) -> Array:
         """`block_sums` for a model with no coefficients."""
         return constant_sums(loss, constant, self.targets)

@@ -20,7 +20,7 @@ from ..kernels.tasks import MIN_TASK_ROWS, dense_work, min_task_rows, rows_per_t
 from ..losses import LEAST_SQUARES, Loss
 from ..optimizers import Optimizer
 from .block import RowBlock
-from .source import NO_WEIGHTS, Names, Source, T, check_finite, nonfinite_error
+from .source import Names, Source, T, check_finite, nonfinite_error
 from .summary import EXACT_UP_TO, FLOAT64_ROUNDING, Summary, rounding_of
 from .threads import map_reduce
 
@@ -46,11 +46,7 @@ class BlockSource(Source):
         )
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
-        return self.reduce(
-            lambda rows: rows.with_targets(y=np.zeros(rows.n_rows), offset=NO_WEIGHTS).block_sums(
-                theta, shift, LEAST_SQUARES
-            )
-        )
+        return self.reduce(lambda rows: rows.about_zero().block_sums(theta, shift, LEAST_SQUARES))
 
     def summarise(self, max_narrow: int, view: View = lambda rows: rows) -> Summary:
         # A block's n × n result must cost little beside its rows.

@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import fastgd
 from fastgd import Chunks, ConvergenceWarning, Huber, Moments, fit, fit_path
-from fastgd.data.block import Block
+from fastgd.data.block import RowBlock
 from fastgd.data.rows import Rows
 
 from ..custom import Expectile
@@ -39,7 +39,7 @@ def in_range(y, loss):
     ("options", "top"), [({}, 2.375), ({"sample_weight": [1, 1, 1, 5]}, 2.03125), ({"positive": True}, 1.125)]
 )
 def test_the_top_heeds_the_options(options, top):
-    path = fit_path([[1, 1], [2, 1], [3, 0], [4, 0]], [8, 7, 3, 3], **options)
+    path = fit_path([[1, 1], [2, 1], [3, 0], [4, 0]], [8, 7, 3, 3], standardize_penalty=False, **options)
     close(path.l1[[0, -1]], [top, top / 1000])
     assert (len(path), path.coef[0].any(), path.coef[1].any()) == (100, False, True)
 
@@ -50,7 +50,7 @@ def test_the_top_heeds_the_options(options, top):
 )
 def test_each_point_is_that_of_fit(rng, hold, grid):
     X, y = regression(rng)
-    path = fit_path(*hold(X, y), **grid)
+    path = fit_path(*hold(X, y), standardize_penalty=False, **grid)
     close(
         path.theta,
         np.array([fit(X, y, l1=a, l2=b).theta for a, b in zip(path.l1, path.l2, strict=True)]),
@@ -73,7 +73,15 @@ def test_every_smooth_loss_meets_the_conditions_for_a_minimum(rng, loss, shape, 
         "sample_weight": rng.uniform(0, 2, len(y)),
         "offset": 0.1 * rng.normal(size=len(y)),
     }
-    path = fit_path(convert(X), y := in_range(y, loss), n_penalties=8, min_ratio=0.02, tol=1e-10, **options)
+    path = fit_path(
+        convert(X),
+        y := in_range(y, loss),
+        n_penalties=8,
+        min_ratio=0.02,
+        tol=1e-10,
+        standardize_penalty=False,
+        **options,
+    )
     assert not path.coef[0].any()
     assert fit(X, y, l1=0.999 * path.l1[0], **options).coef.any()
     for l1, model in zip(path.l1, path, strict=True):
@@ -127,7 +135,7 @@ def test_held_out_costs_are_those_of_a_loop(rng, kind, loss, shape, convert):
     pairs = [(folds != label, folds == label) for label in "abc"] if kind == "labels" else folds
     expected = [[part(fastgd.cost, b, part(fit, a, l1=l1).theta) for l1 in path.l1] for a, b in pairs]
     close(path.validation_cost, np.array(expected), 1e-5)
-    assert path.best == np.mean(expected, axis=0).argmin()
+    assert path.best == np.average(expected, 0, [w[b].sum() for _, b in pairs]).argmin()
     close(path.cost[0], part(fit, slice(None), l1=0.1).cost, 1e-9)
 
 
@@ -135,7 +143,7 @@ def test_least_squares_validates_in_one_pass_and_a_seed_repeats(rng, monkeypatch
     (X, y), seen, summary = regression(rng), [], Rows.block_summary
     monkeypatch.setattr(Rows, "block_summary", lambda rows, n: seen.append(rows.n_rows) or summary(rows, n))
     monkeypatch.delattr(Rows, "block_sums")
-    monkeypatch.delattr(Block, "predictions")
+    monkeypatch.delattr(RowBlock, "predictions")
     costs = fit_path(X, y, folds=5, rng=3).validation_cost
     assert (sum(seen), costs.shape) == (400, (5, 100))
     np.testing.assert_array_equal(fit_path(X, y, folds=5, rng=3).validation_cost, costs)
@@ -162,7 +170,7 @@ def test_least_squares_validates_in_one_pass_and_a_seed_repeats(rng, monkeypatch
         ({"folds": 2, "X": Moments(), "y": None}, "rows in memory"),
         ({"folds": 2, "X": da.ones((4, 1))}, "rows in memory"),
         ({"rng": 0}, "needs folds"),
-        ({"loss": "hinge"}, "smooth loss of one output"),
+        ({"loss": "hinge"}, "needs a smooth loss"),
         ({"y": np.ones((4, 2))}, "one output"),
     ],
 )

@@ -78,10 +78,13 @@ def test_only_the_documented_attributes_are_public(rng):
     for value, names in [
         (
             fit(X, y),
-            "coef converged cost cost_history covariance feature_names intercept n_iter plot predict "
-            "predict_mean predict_proba status stderr theta",
+            "coef coef_names converged cost cost_history covariance feature_names intercept levels n_iter "
+            "plot predict predict_mean predict_proba status stderr theta",
         ),
-        (fastgd.fit_many(X[None], y[None]), "coef cost feature_names groups intercept predict theta"),
+        (
+            fastgd.fit_many(X[None], y[None]),
+            "coef converged cost feature_names groups intercept predict predict_mean stderr theta",
+        ),
         (fastgd.fit_scaler(X), "inverse_transform method scale scale_theta shift transform unscale_theta"),
         (fastgd.Moments(), "n_features n_rows update"),
     ]:

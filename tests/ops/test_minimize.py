@@ -12,7 +12,7 @@ import fastgd
 from fastgd import ConvergenceWarning, Huber, Quantile, Tweedie, fit, fit_many, minimize, reference
 
 from ..custom import Expectile
-from ..helpers import LAYOUTS, close, regression, targets, traced
+from ..helpers import LAYOUTS, close, regression, run_python, targets, traced
 from ..problems import DIRT
 from ..solvers.attack import attack
 
@@ -80,6 +80,22 @@ def test_separable_classes_and_a_level_with_no_events():
         assert minimize([0, 0, 1, 1], y, theta, loss="logistic", stderr=stderr)[1] == proven
         assert np.abs(theta).max() < 200
         assert np.isnan(stderr).all()
+
+
+def test_a_loaded_kernel_lends_no_symbol_to_the_callers_code():
+    """A copy of `NRT_incref` from which LLVM had dropped the test for null crashed a later `prange`."""
+    code = """
+        import fastgd, numpy as np
+        from numba.core.registry import cpu_target
+        from numba.core.runtime import rtsys
+
+        rtsys.initialize(cpu_target.target_context)
+        address = cpu_target.target_context.codegen()._engine.get_function_address
+        before = address("NRT_incref"), address("NRT_decref")
+        fastgd.fit_many(np.arange(12.0).reshape(2, 6, 1), np.arange(12).reshape(2, 6) % 2, loss="logistic")
+        assert (address("NRT_incref"), address("NRT_decref")) == before
+    """
+    run_python(code)
 
 
 def test_in_prange_where_nan_changes_nothing(rng):

@@ -118,7 +118,7 @@ def test_a_filter_that_fails_fills_out_with_nan(kind, n, done):
     def run(count, taps, history, state, **options):
         rest = 1.0 if kind == "lms" else state
         getattr(fastgd, f"{kind}_filter")(
-            signal[:count], signal[:count], taps, rest, history=history, **options
+            signal[:count], signal[:count] + 1, taps, rest, history=history, **options
         )
 
     with pytest.raises((ValueError, DivergenceError), match="overflowed"):

@@ -11,36 +11,55 @@ import numpy as np
 
 from ...compiler import Array
 from ...data.rows import Rows
+from ...data.summary import Summary
 from ...kernels.sums import GRADIENT
+from ...losses import LEAST_SQUARES
 from ..newton import Damping, Model, newton
 from ..problem import Point, Problem, cheaper, dot
 from ..progress import Advance, Allowed, until_stalled
 from ..proofs.estimate import ASSUMED_CONDITION, GRADIENT_NOISE
 from ..proofs.newton import curved_view
-from .diagonal import wide, wide_bound
+from .diagonal import gains_and_noise, wide, wide_bound
 
 MAX_PRODUCTS = 500  # for one step
 FORCING = 0.01  # the largest share of the squared gradient that a step may leave
 FLOOR = 1e-14  # of a column's typical curvature; added to its own, so that no step runs off with rounding
+NOISE_MARGIN = 1000  # times what the rounding of the columns offers, at which L-BFGS takes over
+SATURATED = 1e-9  # of its typical curvature, under which a column has next to none
+LONGEST = 2.0  # step of a dummy's coefficient, where the curvature is exponential
 PATIENCE = 4  # steps that may gain next to nothing
+
+
+def _dummies(summary: Summary) -> Array:
+    """Which columns hold only 0 and 1, as no other values in that range give the same variance."""
+    mean, in_range = summary.mean[:-1], (summary.low[:-1] == 0) & (summary.high[:-1] == 1)
+    return in_range & np.isclose(summary.variance[:-1], mean * (1 - mean), atol=0)
+
+
+def _noise(problem: Problem, point: Point) -> float:
+    """A squared gradient under which these steps might go on to fit the rounding of a coarse column."""
+    return NOISE_MARGIN * float(gains_and_noise(problem, point)[1].max(initial=0))
 
 
 class Conjugate(Model):
     def __init__(self, problem: Problem, point: Point, damping: Damping, wanted: float) -> None:
         super().__init__(problem, point)
-        survey, self._rows, moments = problem.survey, problem.rows, problem.summary
+        survey, rows, moments = problem.survey, problem.rows, problem.summary
         if not problem.loss.is_quadratic:
-            self._rows = self._rows.viewed(curved_view(problem, point.x, damping.level))
-            moments = self._rows.summarise(0)
-        self._weight = moments.weight / problem.summary.weight
-        self._ridge = np.append(0.0, problem.penalty.l2 + FLOOR * problem.curvature * survey.mean_squares[1:])
+            rows = rows.viewed(curved_view(problem, point.x, damping.level))
+            moments = rows.summarise(0)
+        self._rows = rows.viewed(lambda rows: rows.about_zero())
+        self._slope, typical = problem.smooth_slope(point), problem.curvature * survey.mean_squares
+        self._ridge = np.append(0.0, problem.penalty.l2 + FLOOR * typical[1:])
         mean, variance = moments.mean_about(survey.shift), moments.variance[:-1]
         self._mean = mean * problem.intercept
-        diagonal = (
-            self._weight * (variance if problem.intercept else variance + mean * mean) + self._ridge[1:]
-        )
-        self._inverse = np.where(problem.movable, 1 / np.append(self._weight, diagonal), 0.0)
-        self._wanted = wanted
+        squares = np.append(1.0, variance if problem.intercept else variance + mean * mean)
+        diagonal = squares * (moments.weight / problem.summary.weight) + self._ridge
+        # The squared gradient that the estimate needs. Saturated columns rest once they are under it.
+        self._enough = max(wanted / ASSUMED_CONDITION / 4, GRADIENT_NOISE * problem.baseline.size)
+        resting = problem.movable & (diagonal < SATURATED * typical)
+        resting &= (self._slope[resting] ** 2 / typical[resting]).sum() <= self._enough
+        self._inverse = np.where(problem.movable & ~resting, 1 / diagonal, 0.0)
 
     def _preconditioned(self, slope: Array) -> Array:
         """By the diagonal that is left once the intercept has been eliminated."""
@@ -52,16 +71,25 @@ class Conjugate(Model):
 
     def _times_hessian(self, direction: Array) -> Array:
         problem = self.problem
-        sums = self._rows.sums_about_zero(direction, problem.survey.padded_shift)
+        sums = self._rows.sums(direction, problem.survey.padded_shift, LEAST_SQUARES)
         return (sums[GRADIENT:] / problem.summary.weight + self._ridge * direction) * problem.movable
 
     def step(self) -> Array:
+        """Where the curvature is exponential, a rare level's step can overshoot, and is cut short."""
+        problem, step = self.problem, self._solved()
+        if not problem.loss.safe_move or np.abs(step[1:]).max() <= LONGEST:
+            return step
+        cut = np.where(_dummies(problem.summary), step[1:].clip(-LONGEST, LONGEST) - step[1:], 0.0)
+        shorter = step + np.append(dot(problem.survey.shift, cut), cut)
+        return shorter if dot(self._slope, shorter) < 0.5 * dot(self._slope, step) else step
+
+    def _solved(self) -> Array:
         problem, size = self.problem, self.problem.baseline.size
-        step, residual = np.zeros(problem.shape), -problem.smooth_slope(self.point)
+        step, residual = np.zeros(problem.shape), -self._slope
         direction = self._preconditioned(residual)
         left = self.gain = dot(residual, direction)
         # A quadratic model is exact. Any other is solved only about as well as it predicts.
-        enough = max(self._wanted / ASSUMED_CONDITION / 4, GRADIENT_NOISE * size)
+        enough = max(self._enough, _noise(problem, self.point))
         if not (problem.loss.is_quadratic and np.any(problem.penalty.free)):
             enough = max(enough, left * min(FORCING, math.sqrt(abs(left) / size)))
         for _ in range(MAX_PRODUCTS):
@@ -91,13 +119,9 @@ def _with_one_sided_levels_far_out(problem: Problem, point: Point, wanted: float
         sides = [rows.y, 1 - rows.y] if loss.gives_probability else [rows.y]
         return np.array([rows.transposed(rows.weighted(side), zeros)[1:] for side in sides])
 
-    mean, variance = summary.mean[:-1], summary.variance[:-1]
-    dummy = (
-        (summary.low[:-1] == 0) & (summary.high[:-1] == 1) & np.isclose(variance, mean * (1 - mean), atol=0)
-    )
-    lacking = (problem.rows.reduce(totals) == 0) & dummy & problem.penalty.free
+    lacking = (problem.rows.reduce(totals) == 0) & _dummies(summary) & problem.penalty.free
     # The estimate needs such rows' slopes to be next to nothing, and not just their cost.
-    far = math.log(max(wanted / ASSUMED_CONDITION / problem.baseline.size, GRADIENT_NOISE)) / 2 - 2
+    far = math.log(max(wanted / ASSUMED_CONDITION / problem.baseline.size, GRADIENT_NOISE)) / 2 - 2 * LONGEST
     if not lacking.any():
         return point
     theta = problem.to_raw(point.x)
@@ -111,4 +135,6 @@ def conjugate_newton(problem: Problem, point: Point, allowed: Allowed) -> Iterat
     for advance in until_stalled(newton(Conjugate, wide_bound, problem, point, allowed), PATIENCE):
         point = advance.point
         yield advance
+        if advance.residual <= _noise(problem, point):
+            break
     yield from wide(problem, point, allowed)

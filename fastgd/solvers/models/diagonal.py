@@ -9,7 +9,7 @@ from ...compiler import Array
 from ...data.summary import FLOAT64_ROUNDING
 from ..lbfgs import Preconditioner, quasi_newton
 from ..problem import Point, Problem
-from ..progress import NO_BOUND, Advance, Allowed, Bound
+from ..progress import COST_DIGITS, NO_BOUND, Advance, Allowed, Bound
 from ..proofs.estimate import estimate
 from ..proofs.newton import curved_view
 from ..proofs.planes import plane_bound
@@ -30,7 +30,7 @@ def diagonal_at(problem: Problem, x: Array, damping: float = 0.0) -> Array:
     return squares * (moments.weight / problem.summary.weight) + _ridge(problem)
 
 
-def _gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
+def gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
     """For each movable column, what a step on it alone would gain, and what its rounding would offer."""
     survey, free = problem.survey, problem.movable
     curvature = problem.loss.typical_curvature(point.data_cost, problem.j0) or problem.curvature
@@ -39,14 +39,23 @@ def _gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
         (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free],
     )
     gains = problem.steepest(point)[free] ** 2 / (2 * curvature * squares)
-    return gains, blur * blur / squares * (abs(point.cost) / problem.summary.n_rows)
+    # A larger share could hide a real gain in a column that is merely coarse.
+    return gains, np.minimum(blur * blur / squares / problem.summary.n_rows, COST_DIGITS) * abs(point.cost)
 
 
 def _decrement(problem: Problem, point: Point) -> float:
     """What a step would gain if the scaled features were uncorrelated. Rounding excuses its own column."""
-    gains, noise = _gains_and_noise(problem, point)
+    gains, noise = gains_and_noise(problem, point)
     shared = noise[problem.intercept :].min(initial=problem.j0)
     return max(float(np.maximum(gains - noise, 0).sum() - shared), 0.0)
+
+
+def _hides_behind_huge_entries(problem: Problem, point: Point) -> bool:
+    """Whether a column owes its scale to saturated rows. The slope of its other rows then looks like none."""
+    if not problem.loss.can_saturate or (spikes := problem.survey.spikes()) is None:
+        return False
+    faded = diagonal_at(problem, point.x) < FADING * problem.curvature * problem.survey.mean_squares
+    return bool((faded & problem.movable)[1:][spikes.columns].any())
 
 
 def wide_bound(problem: Problem, point: Point, wanted: float) -> Bound:
@@ -54,7 +63,8 @@ def wide_bound(problem: Problem, point: Point, wanted: float) -> Bound:
     bound = plane_bound(problem, point, wanted)
     if point.cost - bound.lowest <= wanted or not np.any(problem.penalty.free):
         return bound
-    return max(bound, estimate(problem, point, _decrement(problem, point), 1.0, wanted))
+    guess = estimate(problem, point, _decrement(problem, point), 1.0, wanted)
+    return bound if guess <= bound or _hides_behind_huge_entries(problem, point) else guess
 
 
 class Diagonal(Preconditioner):
@@ -76,7 +86,7 @@ class Diagonal(Preconditioner):
 
     def _rest_coarse_columns(self, point: Point) -> None:
         """Once only their rounding is left to gain from, they stay put, or they would go on to fit it."""
-        gains, noise = _gains_and_noise(self.problem, point)
+        gains, noise = gains_and_noise(self.problem, point)
         coarse, resting = (
             noise > COARSE * noise[self.problem.intercept :].min(initial=np.inf),
             self._resting[self.problem.movable],
