@@ -26,6 +26,7 @@ from .summary import Summary
 from .threads import board, map_reduce
 
 STRETCH = 1 << 16  # numbers; they fit the second-level cache
+SHORT_COLUMNS = 4096  # rows, of which a tile of columns stays in that cache
 BETWEEN_SIGNALS = 1 << 28  # numbers read between two chances for Ctrl-C
 MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth of X
 
@@ -46,14 +47,7 @@ class DenseRows(Rows):
         X, n = self.X, self.n_features
         if theta.ndim == 2:
             return super().sums(theta, shift, loss, gradient)
-        # A shift means a fit, which has checked X, so a coefficient of 0 has no NaN to pass on.
-        if (
-            shift is not None
-            and gradient
-            and n > 4 * MAX_CACHED_COLUMNS
-            and by_column(X)
-            and 8 * np.count_nonzero(theta) < n
-        ):
+        if shift is not None and gradient and self._uses_few_columns(theta):
             return self.sums_of_few_columns(theta, shift, loss)
         if (size := rows_per_shared_task(X)) >= len(X):
             return self.block_sums(theta, shift, loss, gradient)
@@ -64,19 +58,36 @@ class DenseRows(Rows):
                 add_shared_sums(crew, rows.X, rows.targets, theta, shift, loss, size, sums)
         return sums
 
+    def _uses_few_columns(self, theta: Array) -> bool:
+        """They may be skipped given a shift. That means a fit, which has checked X for NaN."""
+        n = self.n_features
+        return n > 4 * MAX_CACHED_COLUMNS and by_column(self.X) and 4 * np.count_nonzero(theta) < n
+
     def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
-        X, n = self.X, self.n_features
-        slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1 + padded(n))
-        few_columns.find_slopes(X, self.targets, theta, shift, loss, slopes, sums)
-        size, out = rows_per_task(n, self.work, MIN_TASK_ROWS), sums[GRADIENT + 1 :]
+        slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1)
+        few_columns.find_slopes(self.X, self.targets, theta, shift, loss, slopes, sums)
+        return np.append(sums, self.column_products(slopes[None], shift))
+
+    def column_products(self, slopes: Array, shift: Array) -> Array:
+        """`slopes @ (X − shift)`, for column-major X and padded rows of slopes."""
+        n, out = self.n_features, np.zeros((len(slopes), padded(self.n_features)))
+        size = rows_per_task(n, self.work // 4, MIN_TASK_ROWS)  # it takes a quarter of a gradient's time
 
         def products(k: int) -> None:
             few_columns.column_products(
-                X[:, k * size :][:, :size], shift[k * size :], slopes, out[k * size :]
+                self.X[:, k * size :][:, :size], shift[k * size :], slopes, out, k * size
             )
 
         map_reduce(products, -(-n // size), lambda *_: None)
-        return sums[: GRADIENT + 1 + n]
+        return out[:, :n]
+
+    def transposed(self, values: Array, shift: Array) -> Array:
+        if not by_column(self.X) or self.n_rows > SHORT_COLUMNS:
+            return super().transposed(values, shift)
+        slopes = np.zeros((values.size // self.n_rows, padded(self.n_rows)))
+        slopes[:, : self.n_rows] = values.T
+        sums = np.column_stack([slopes.sum(axis=1), self.column_products(slopes, shift)])
+        return sums.T.reshape(-1, *values.shape[1:])
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         add = gradient.add_sums if theta.ndim == 1 else passes.add_dense_sums
@@ -88,6 +99,13 @@ class DenseRows(Rows):
         return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
+        if shift is not None and theta.shape == (self.n_features + 1,) and self._uses_few_columns(theta):
+            used = np.append(np.flatnonzero(theta[1:-1]), self.n_features - 1)  # never none
+            theta, shift = (
+                theta[np.append(0, 1 + used)],
+                np.pad(shift[used], (0, padded(len(used)) - len(used))),
+            )
+            return predict.predict_into(self._columns(used), theta, shift, out)
         if shift is None and theta.dtype == np.float64:  # zeros cost less than compiling a second kernel
             shift = np.zeros(padded(self.n_features))
         (predict.predict_into if theta.ndim == 1 else passes.predict_dense)(self.X, theta, shift, out)

@@ -1,6 +1,8 @@
 """`fit_path`."""
 
 import contextlib
+import itertools
+from concurrent.futures import CancelledError
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +13,8 @@ from ..arguments.numbers import number, whole
 from ..arguments.sources import with_labels_taken
 from ..arguments.targets import LARGEST, checked_loss, refuse_outside
 from ..compiler import Array
+from ..data.cores import get_num_threads
+from ..data.threads import map_reduce
 from ..errors import ConvergenceWarning, warn
 from ..solvers.path import along, least_l1_for_zeros
 from ..solvers.problem import Problem
@@ -45,7 +49,7 @@ def _falling(n_penalties: Any, min_ratio: Any) -> Array:
 
 
 def _fits(
-    unit: Problem, grid: Array, tol: float, bar: ProgressBar, done: int, start: Array | None = None
+    unit: Problem, grid: Array, tol: float, bar: ProgressBar, start: Array | None = None
 ) -> tuple[Array, list[Iterate], list[Array]]:
     """For each column (l1, l2) of the grid: `theta` with an intercept, the last iterate, and the costs."""
     count = grid.shape[1]
@@ -54,10 +58,10 @@ def _fits(
         cast(list[Iterate], [None] * count),
         [np.empty(0)] * count,
     )
-    for step, (place, last, costs) in enumerate(along(unit, grid[0], grid[1], tol, start), done * count + 1):
+    for place, last, costs in along(unit, grid[0], grid[1], tol, start):
         theta[place], histories[place] = last.theta, costs
         ends[place] = Iterate(theta[place], last.cost, last.status or "max_iter", last.bound)
-        bar.show(step, last.cost)
+        bar.advance(last.cost)
     return theta, ends, histories
 
 
@@ -71,20 +75,33 @@ def _listed(values: Any) -> str:
 
 def _validate(splits: Folds, unit: Problem, grid: Array, tol: float, bar: ProgressBar) -> tuple[Array, Array]:
     """Each fold's held-out costs, and the penalties at which some fold has no proof."""
-    costs, failed = np.full((splits.count, grid.shape[1]), np.nan), np.zeros(grid.shape[1], bool)
-    lacking = []
-    for fold, part in enumerate(splits.problems(unit)):
+    costs, failed = (
+        np.full((splits.count, grid.shape[1]), np.nan),
+        np.zeros((splits.count, grid.shape[1]), bool),
+    )
+    lacking, problems = [], enumerate(splits.problems(unit))
+
+    def validate(fold: int, part: Problem | None) -> None:
         if part is None:
             lacking.append(fold)
-            continue
-        models, ends, _ = _fits(part, grid, tol, bar, 1 + fold)
-        costs[fold], failed = splits.held_out_costs(fold, unit, models), failed | _failed(ends)
+            return
+        try:
+            with contextlib.suppress(CancelledError):
+                models, ends, _ = _fits(part, grid, tol, bar)
+                costs[fold], failed[fold] = splits.held_out_costs(fold, unit, models), _failed(ends)
+        except BaseException:
+            bar.close()  # which cancels the other folds
+            raise
+
+    # On wide data the kernels take much of the time, and release the GIL. Other folds would only queue.
+    while batch := list(itertools.islice(problems, get_num_threads() if unit.summary.wide else 1)):
+        map_reduce(lambda k: validate(*batch[k]), len(batch), lambda *_: None)
     cause = "lack a class or have no events, so they have no finite minimum. Stratify the folds"
     if len(lacking) == splits.count:
         raise ValueError(f"the training rows of every fold {cause}")
     if lacking:
-        warn(f"fold {_listed(lacking)} is left out of best: the training rows {cause}", UserWarning)
-    return costs, failed
+        warn(f"fold {_listed(sorted(lacking))} is left out of best: the training rows {cause}", UserWarning)
+    return costs, failed.any(axis=0)
 
 
 def _checked_ratio(l1_ratio: Any, l2: Any) -> float:
@@ -189,7 +206,7 @@ def fit_path(
         grid = np.array(np.broadcast_arrays(lassos.ravel(), ridges.ravel() + ridge_share * lassos.ravel()))
         total = grid.shape[1] * (1 + (splits.count if splits else 0))
         with contextlib.closing(ProgressBar(settings.progress, total)) as bar:
-            theta, ends, histories = _fits(unit, grid, settings.tol, bar, 0, start)
+            theta, ends, histories = _fits(unit, grid, settings.tol, bar, start)
             held_out, failed = _validate(splits, unit, grid, settings.tol, bar) if splits else (None, False)
     if (failed := failed | _failed(ends)).any() and settings.tol:
         name, values = ("l1", grid[0]) if np.ptp(grid[0]) or not np.ptp(grid[1]) else ("l2", grid[1])

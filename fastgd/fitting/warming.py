@@ -15,6 +15,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ..arguments.categories import coded_rows
 from ..arguments.numbers import flag
 from ..arguments.sources import as_rows
 from ..arguments.targets import checked_loss
@@ -111,12 +112,33 @@ def _small_fits(X: Any, y: Any, loss: Any) -> None:
     fit_many(X, y, groups=np.zeros(M, np.int64), loss=loss._declared(*loss), l2=1.0)
 
 
+def _coded_passes(loss: Loss) -> None:
+    X, formulas = (
+        np.c_[_matrices(np.float64, False)[0], np.arange(M) % 2, np.arange(M) % 3],
+        [loss, LEAST_SQUARES],
+    )
+    table: Any = coded_rows(X, (N, N + 1))
+    rows, shift = table.with_targets(y=np.ones(M)), np.zeros(padded(table.n_features))
+    for formula in (
+        [] if loss.couples_outputs else formulas + ([rounded(loss, 1.0, 1.0)] if loss.has_kink else [])
+    ):
+        rows.block_sums(np.zeros(rows.n_features + 1), shift, formula)
+    rows.block_summary(0), rows.block_summary(rows.n_features)
+    model = fit(X, np.zeros(M), categorical=[N, N + 1], max_iter=0)
+    model.predict(X), model.predict(X, offset=0), model.predict(X, offset=np.zeros(M))
+
+
 def _crew() -> None:
     crew.add_lock(memory := np.zeros(crew.HELPERS, np.int64), crew.CALLER_LOCK)
     crew.serve(memory, -1)
 
 
-def _jobs(losses: list[Loss], dtype: Any, sparse: bool) -> Iterator[Job]:
+def _jobs(losses: list[Loss], dtype: Any, sparse: bool, categorical: bool) -> Iterator[Job]:
+    if categorical:
+        yield from (partial(_coded_passes, loss) for loss in losses)
+        yield from _jobs(losses, np.dtype(float), True, False)  # for the sparse view
+        yield partial(_other_passes, _matrices(np.float64, False)[2], np.ones(M))
+        return
     matrices, ys = (
         _matrices(dtype, sparse),
         [np.ones(M, kind) for kind in dict.fromkeys([dtype, np.dtype(float)])],
@@ -131,8 +153,8 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool) -> Iterator[Job]:
                 yield from (partial(_loss_passes, X, ys[-1], formula) for formula in formulas)
         if not loss.couples_outputs:
             yield from (partial(as_rows, matrices[0], (np.c_[y, y], None, None), loss) for y in ys)
-        if loss.is_quadratic or loss.couples_outputs:  # for `transposed`, with many outputs
-            yield from (partial(_loss_passes, X, np.ones((M, 2)), LEAST_SQUARES) for X in matrices)
+        # For `transposed`, with many outputs:
+        yield from (partial(_loss_passes, X, np.ones((M, 2)), LEAST_SQUARES) for X in matrices)
         if not (sparse or loss.has_kink or loss.couples_outputs):
             yield from (partial(_small_fits, matrices[0], y, loss) for y in ys)
     yield from (partial(_other_passes, *case) for case in itertools.product(matrices, ys))
@@ -171,7 +193,7 @@ def _helper(request: Any, share: int, shares: int) -> Iterator[None]:
                 LOGGER.info("%s", line)
 
 
-def warm(*losses: Any, dtype: Any = np.float64, sparse: bool = False) -> None:
+def warm(*losses: Any, dtype: Any = np.float64, sparse: bool = False, categorical: bool = False) -> None:
     """Compiles now, on all cores, what the fits and their predictions could otherwise compile later.
 
     It covers `fit`, `fit_path` and `fit_many` with `solver="auto"`, for data of any shape, layout and values.
@@ -184,20 +206,23 @@ def warm(*losses: Any, dtype: Any = np.float64, sparse: bool = False) -> None:
         Of X. All other numbers are fitted as float64.
     sparse : bool
         Whether X is a sparse matrix.
+    categorical : bool
+        Whether X has categories. Its numbers are then fitted as float64.
 
     Examples
     --------
     >>> fastgd.warm("logistic")  # doctest: +SKIP
     """
-    formulas, sparse = [checked_loss(loss) for loss in losses or ["squared"]], flag("sparse", sparse)
+    formulas = [checked_loss(loss) for loss in losses or ["squared"]]
+    form = flag("sparse", sparse), flag("categorical", categorical)
     if (kind := np.dtype(dtype)).kind not in "biuf":
         raise TypeError(f"dtype must be a type of real numbers, such as float64 or float32; got {kind}")
     kind = kind if kind == np.float32 else np.dtype(np.float64)
     # Another process may be unable to import a custom loss, and a frozen program has no Python to start.
-    request = [loss for loss in formulas if loss.vectorised], kind, sparse
+    request = [loss for loss in formulas if loss.vectorised], kind, *form
     shares, before = 0 if hasattr(sys, "frozen") else min(get_num_threads() - 1, 15), seconds_compiling()
     with contextlib.ExitStack() as helpers, np.errstate(all="ignore"):
-        for job in _jobs(formulas, kind, sparse):
+        for job in _jobs(formulas, kind, *form):
             _run(job)
             if shares and seconds_compiling() > before:  # so a warm cache starts no process
                 for share in range(shares):

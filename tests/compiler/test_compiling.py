@@ -119,3 +119,21 @@ def test_after_warm_the_attack_compiles_nothing(dtype, sparse, names):
                         fastgd.fit_many(X[None], case.y[None], loss=options["loss"])
     """
     assert re.findall(r"\w+", run_python(code, dtype, sparse, names, cwd=ROOT)) == []
+
+
+@pytest.mark.slow
+def test_after_warm_categories_compile_nothing():
+    code = """
+        import warnings, fastgd
+        from tests.problems import draw, with_categories
+        warnings.simplefilter("ignore")
+        fastgd.warm("squared", "logistic", categorical=True)
+        fastgd.compiler.cache.load = lambda symbol, stamp: print(symbol)
+        for seed in range(40):
+            case, table = with_categories(draw(seed), seed)
+            fastgd.data.coded.CodedRows.max_narrow = 1024 * (seed % 2)
+            if not isinstance(case.loss, fastgd.Huber):
+                fastgd.fit(table, case.y, **case.options, max_iter=20).predict(table[case.shares > 0])
+                fastgd.fit_path(table, case.y, loss=case.loss, l1=[1, 0.1], folds=2, rng=0, intercept=False)
+    """
+    assert re.findall(r"\w+", run_python(code, cwd=ROOT)) == []

@@ -92,6 +92,36 @@ def test_every_smooth_loss_meets_the_conditions_for_a_minimum(rng, loss, shape, 
         path[0].predict(X)
 
 
+@pytest.mark.parametrize("loss", ["squared", "logistic", "poisson", "softmax"])
+@pytest.mark.parametrize(
+    "options", [{}, {"positive": True, "l1_ratio": 0.5}, {"penalty_factor": np.arange(1100) > 1}]
+)
+@pytest.mark.parametrize("least", [256, 6], ids=["roomy", "so tight that columns are missed"])
+def test_screening_changes_no_minimum(rng, monkeypatch, loss, options, least):
+    X, y = wide(rng)
+    y = np.digitize(y, np.quantile(y, [0.3, 0.6])) if loss == "softmax" else in_range(y, loss)
+    options = options | {
+        "loss": loss,
+        "sample_weight": rng.integers(3, size=60),
+        "n_penalties": 12,
+        "min_ratio": 0.2,
+    }
+    monkeypatch.setattr("fastgd.solvers.relax.screened.LEAST", least)
+    monkeypatch.setattr("fastgd.solvers.relax.screened.GROWTH", 1)
+    path = fit_path(np.asfortranarray(X), y, **options)
+    monkeypatch.setattr("fastgd.solvers.relax.screened.MOST", 0)
+    close(path.cost, fit_path(X, y, **options).cost, 1e-8)
+
+
+def test_folds_on_threads_give_the_same_bits(rng):
+    X, y = wide(rng)
+    costs = []
+    for threads in 1, 3:
+        fastgd.set_num_threads(threads)
+        costs.append(fit_path(X, y, n_penalties=4, min_ratio=0.2, folds=4, rng=0).validation_cost)
+    np.testing.assert_array_equal(*costs)
+
+
 @pytest.mark.parametrize("name", ["chunks", "dask"])
 def test_wide_data_out_of_memory(rng, name):
     X, y = wide(rng, 160, 4200)

@@ -35,6 +35,9 @@ def build():
         "path": fastgd.fit_path(X, Y, l2=[0, 1], folds=[0, 1, 2, 3]),
         "softmax": fastgd.fit(pd.concat([X] * 3), np.repeat([0, 1, 1], 4), loss="softmax"),
         "fit": fastgd.fit(X, Y),
+        "categories": fastgd.fit(X, Y, categorical=["b"]),
+        "categories_path": fastgd.fit_path(X, Y, l2=[0, 1], categorical=["b"]),
+        "categories_regressor": GDRegressor(categorical=["b"]).fit(X, Y),
         "logistic": fastgd.fit(X, SHARES, loss="logistic"),
         "fits": fastgd.fit_many(pd.concat([X, X]), np.r_[Y, -Y], groups=list("uuuuvvvv")),
         "scaler": fastgd.fit_scaler(X),
@@ -57,6 +60,17 @@ def stored(request):
     else:
         pickles = {path.stem: path.read_bytes() for path in (FOLDER / request.param).iterdir()}
     return {name: PublicOnly(io.BytesIO(data)).load() for name, data in pickles.items()}
+
+
+def test_names_and_levels(stored):
+    assert stored["fit"].coef_names == stored["regressor"].coef_names_ == ("a", "b")
+    assert stored["fit"].levels == stored["regressor"].levels_ == {}
+    assert stored["regressor"].get_params()["categorical"] is None
+    if "categories" in stored:  # from format 3 on
+        for model in stored["categories"], stored["categories_path"][0], stored["categories_regressor"]:
+            close(model.predict(X), H, 1e-8)
+        assert stored["categories"].coef_names == ("a", "b=0", "b=2")
+        assert np.isfinite(stored["categories_path"][1].predict(X.assign(b=7))).all()
 
 
 def test_fits_open_whole(stored):

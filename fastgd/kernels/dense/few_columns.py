@@ -19,9 +19,10 @@ def find_slopes(
 
 
 @kernel
-def column_products(X: Input, shift: Buffer, slopes: Buffer, out: Buffer) -> None:
-    """`slopes @ (X − shift)`, into padded `out`."""
+def column_products(X: Input, shift: Buffer, slopes: Buffer, out: Buffer, first: int) -> None:
+    """`slopes @ (X − shift)`, into `out` from its column `first` on. The rows of both are padded."""
     for j in range(0, X.shape[1], TILE):
         columns = simd.capped(simd.span(j, TILE), X.shape[1] - 1)
         later = (simd.span(j + TILE, TILE), 0, False)
-        simd.store(out, j, products.dot_rows(X.T, columns, slopes, (shift, None), later))
+        for c in range(len(slopes)):
+            simd.store(out, (c, first + j), products.dot_rows(X.T, columns, slopes[c], (shift, None), later))

@@ -25,15 +25,27 @@ from .diagonal import wide, wide_bound
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
 ENTERING_SHARE = 0.02  # of all columns may join at once, where no matrix limits the set
 MAX_SWEEPS, FORCING = 100, 0.03  # a step is found to within that share of the first violation
+FRESH = 0.1  # a move of h, in which the Hessian of a self-concordant loss changes by about that share
 PATIENCE = 4  # steps that may gain next to nothing
 
 
+def _view(problem: Problem, point: Point, damping: float) -> View:
+    return (lambda rows: rows) if problem.loss.is_quadratic else curved_view(problem, point.x, damping)
+
+
 class Matrix:
-    """The Hessian on the working set, as a matrix. For squared loss it grows with the set."""
+    """The Hessian on the working set, as a matrix. It grows with the set until it is stale."""
 
     def __init__(self, problem: Problem) -> None:
         self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE))  # so that X is never copied whole
-        self._columns = np.empty(0, np.int64)
+        self._columns, self._x, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
+
+    def _is_stale(self, problem: Problem, x: Array, damping: float) -> bool:
+        """Along a path, the Hessian of one penalty's last step serves for the first step of the next."""
+        if problem.loss.is_quadratic:
+            return False
+        moved = dot(np.square(x - self._x), problem.survey.mean_squares)
+        return bool(damping or self._damping or not problem.loss.safe_move or moved > FRESH**2)
 
     def _start(self, problem: Problem, columns: Array, view: View) -> None:
         size = len(columns)
@@ -53,16 +65,18 @@ class Matrix:
     def _extend(self, problem: Problem, new: Array) -> None:
         old, columns = len(self._columns), np.append(self._columns, new)
         size, shift = len(columns), pad(problem.survey.shift[columns])
+        view = self._view
 
         def products(rows: Rows) -> Array:
-            part = rows.columns(columns)
+            part = view(rows).columns(columns)
             added = part.columns(np.arange(old, size)).dense_rows(slice(None)) - shift[old:size]
             return part.transposed(part.weighted(added.T).T, shift)
 
-        block = problem.rows.reduce(products, min_rows=8 * size)[1:] / problem.summary.weight
-        self._mean = problem.survey.mean[columns]
-        block -= np.outer(self._mean, self._mean[old:]) * problem.intercept
-        self._unit = np.append(self._unit, (block[old:].diagonal() + problem.penalty.on(new).l2) ** -0.5)
+        sums = problem.rows.reduce(products, min_rows=8 * size) / problem.summary.weight
+        self._mean, block = np.append(self._mean, sums[0] / self._weight), sums[1:]
+        block -= np.outer(self._mean, sums[0]) * problem.intercept
+        diagonal = block[old:].diagonal() + problem.penalty.on(new).l2
+        self._unit = np.append(self._unit, np.where(diagonal > 0, diagonal**-0.5, 1.0))
         block *= self._unit[:, None] * self._unit[old:]
         np.fill_diagonal(block[old:], 1.0)
         if size > len(self._room):
@@ -71,11 +85,12 @@ class Matrix:
         self._room[:size, old:size], self._room[old:size, :size] = block, block.T
         self._columns, self._active.hessian = columns, self._room[:size, :size]
 
-    def step(self, problem: Problem, point: Point, chosen: Array, view: View) -> Array:
+    def step(self, problem: Problem, point: Point, chosen: Array, damping: float) -> Array:
         new = chosen[np.bincount(self._columns, minlength=problem.n)[chosen] == 0]
         size = len(self._columns) + len(new)
-        if not problem.loss.is_quadratic or 3 * len(new) > size or size > self.limit:
-            self._start(problem, chosen, view)
+        if 3 * len(new) > size or size > self.limit or self._is_stale(problem, point.x, damping):
+            self._x, self._damping, self._view = point.x, damping, _view(problem, point, damping)
+            self._start(problem, chosen, self._view)
         elif len(new):
             self._extend(problem, new)
         places, unit, step = 1 + self._columns, self._unit, np.zeros(problem.shape)
@@ -102,7 +117,9 @@ class Sweeps:
         self._weighted = np.empty(len(by_column.data))
         self._rest, self._rng, self.slow = rest, np.random.default_rng(0), False
 
-    def step(self, problem: Problem, point: Point, chosen: Array, view: View) -> Array:
+    def step(self, problem: Problem, point: Point, chosen: Array, damping: float) -> Array:
+        view = _view(problem, point, damping)
+
         def row_weights(rows: Rows) -> list[Array]:
             return [view(rows).weighted(np.ones(rows.n_rows))]
 
@@ -169,8 +186,7 @@ def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> W
     chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else problem.n)
     if solver is None or not len(chosen):
         return None
-    view = (lambda rows: rows) if problem.loss.is_quadratic else curved_view(problem, point.x, damping.level)
-    return WorkingSet(problem, point, solver.step(problem, point, chosen, view))
+    return WorkingSet(problem, point, solver.step(problem, point, chosen, damping.level))
 
 
 def working_set(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
