@@ -108,9 +108,8 @@ class _GD(Stored, BaseEstimator):
 
     @property
     def _categories(self) -> Categories:
-        return Categories.of_model(
-            getattr(self, "_names", None), getattr(self, "levels_", {}), np.shape(self.coef_)[-1]
-        )
+        names = getattr(self, "_names", None) or tuple(getattr(self, "feature_names_in_", ()))
+        return Categories.of_model(names, getattr(self, "levels_", {}), np.shape(self.coef_)[-1])
 
     @property
     def coef_names_(self) -> tuple[Any, ...]:

@@ -1,3 +1,5 @@
+import ctypes
+import mmap
 import os
 import subprocess
 import sys
@@ -118,3 +120,18 @@ def traced(call, *args, **options):
         return call(*args, **options), tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def guarded(values, at_end=True, order="C"):
+    """A copy that touches a protected page, so that a stray load or store ends the process."""
+    if sys.platform == "win32":
+        return np.array(values, order=order)
+    pages = -(-values.nbytes // mmap.PAGESIZE) + 2
+    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
+    for page in (0, pages - 1):
+        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
+        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    start = len(memory) - mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
+    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape, order=order)
+    array[:] = values
+    return array

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numba
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.linear_model import SGDRegressor
 
@@ -65,33 +66,15 @@ def numpy_gradient(X: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarra
     return np.concatenate([[residual.mean()], residual @ X / len(y)])
 
 
-@numba.njit(fastmath=True)
-def _residual(x: np.ndarray, y: float, theta: np.ndarray) -> float:
-    h = theta[0]
-    for j in range(len(x)):
-        h += theta[1 + j] * x[j]
-    return h - y
-
-
-@numba.njit(fastmath=True)
-def _add(out: np.ndarray, factor: float, x: np.ndarray) -> None:
-    out[0] += factor
-    for j in range(len(x)):
-        out[1 + j] += factor * x[j]
-
-
-@numba.njit(fastmath=True)
-def loop_gradient(X: np.ndarray, y: np.ndarray, theta: np.ndarray) -> np.ndarray:
-    total = np.zeros(len(theta))
-    for i in range(len(y)):
-        _add(total, _residual(X[i], y[i], theta), X[i])
-    return total / len(y)
-
-
-@numba.njit(fastmath=True)
-def loop_epoch(X: np.ndarray, y: np.ndarray, theta: np.ndarray, lr: float, order: np.ndarray) -> None:
-    for i in order:
-        _add(theta, -lr * _residual(X[i], y[i], theta), X[i])
+def table(m: int, n: int, levels: tuple[int, ...]) -> tuple[pd.DataFrame, np.ndarray]:
+    """n numbers and some categories, most of whose levels are rare, and an h that depends on them all."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(m, n))).add_prefix("x")
+    h = frame.to_numpy().sum(axis=1) / 10
+    for k, count in enumerate(levels):
+        codes = (count * rng.random(m) ** 3).astype(int)
+        frame[f"c{k}"], h = pd.Categorical(codes), h + rng.normal(0, 0.3, count)[codes]
+    return frame, h
 
 
 def sklearn_sgd(X: np.ndarray, y: np.ndarray, lr: float, epochs: int, **options: bool) -> SGDRegressor:

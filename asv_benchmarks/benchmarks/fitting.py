@@ -71,6 +71,53 @@ class Jobs(_Timed):
         self.run()
 
 
+class Penalties(_Timed):
+    params = ("factors and bounds", "elastic net path", "wide logistic path", "softmax path")
+    param_names = ("job",)
+
+    def setup(self, job: str) -> None:
+        (X, y, _), (wide, h, _) = common.dense(20, 21 * 20_000), common.dense(3000, 1 << 20, order="F")
+        options = {"l1": 0.01, "penalty_factor": np.arange(20) % 3, "bounds": (-0.5, 0.5)}
+        self.run = {
+            "factors and bounds": lambda: fastgd.fit(X, y > 0, loss="logistic", **options),
+            "elastic net path": lambda: fastgd.fit_path(X, y, l1_ratio=0.5),
+            "wide logistic path": lambda: fastgd.fit_path(wide, h > 0, loss="logistic", min_ratio=0.1),
+            "softmax path": lambda: fastgd.fit_path(
+                X, np.digitize(y, [-2, 2]), loss="softmax", n_penalties=5
+            ),
+        }[job]
+        self.run()
+
+
+class Categories(_Timed):
+    params = ("Poisson", "fixed effects", "clustered errors")
+    param_names = ("job",)
+
+    def setup(self, job: str) -> None:
+        frame, h = common.table(200_000, 3, (10_000, 2000) if job == "fixed effects" else (10, 50, 200))
+        rng, clusters = np.random.default_rng(1), fastgd.Clustered(np.arange(len(h)) % 1000)
+        y = rng.poisson(np.exp(h))
+        options = {"Poisson": {"loss": "poisson", "l2": 1e-5}, "clustered errors": {"covariance": clusters}}
+        self.run = lambda: fastgd.fit(frame, y, **options.get(job, {}))
+        self.run()
+
+
+class SmallFits(_Timed):
+    params = ("fit", "minimize", "bootstrap")
+    param_names = ("call",)
+
+    def setup(self, call: str) -> None:
+        X, h, theta = common.dense(5, 6 * 200)
+        y, weights = 1.0 * (h > np.roll(h, 1)), np.random.default_rng(0).poisson(1.0, (1000, 200))
+        stack = np.broadcast_to(X, (1000, 200, 5)), np.broadcast_to(y, weights.shape)
+        self.run = {
+            "fit": lambda: fastgd.fit(X, y, loss="logistic"),
+            "minimize": lambda: fastgd.minimize(X, y, theta.copy(), loss="logistic"),
+            "bootstrap": lambda: fastgd.fit_many(*stack, loss="logistic", sample_weight=weights),
+        }[call]
+        self.run()
+
+
 class FitRatios:
     params = ("LinearRegression", "Ridge", "Lasso", "LogisticRegression")
     param_names = ("peer",)
@@ -111,6 +158,23 @@ class Startup:
 
     def timeraw_cached(self) -> str:
         return FIRST_FIT
+
+    def timeraw_warm_with_a_full_cache(self) -> tuple[str, str]:
+        warming = "import fastgd; fastgd.warm()"
+        return (
+            warming,
+            f"import subprocess, sys; subprocess.run([sys.executable, '-c', {warming!r}], check=True)",
+        )
+
+    def timeraw_export(self) -> tuple[str, str]:
+        setup = """
+            import fastgd, numba
+
+            @numba.cfunc("float64(CPointer(float64), float64, CPointer(float64))")
+            def learn(x, y, theta):
+                return fastgd.sgd_step(numba.carray(x, 8), y, numba.carray(theta, 9), 0.01)
+        """
+        return f"fastgd.export([learn], {self.empty.name!r} + '/model')", setup
 
     def timeraw_compiling_a_caller(self) -> tuple[str, str]:
         call = "numba.njit(lambda X, y: fastgd.gradient(X, y, y))(numpy.ones((3, 2)), numpy.ones(3))"

@@ -7,7 +7,7 @@ import numpy as np
 
 import fastgd
 
-from . import common
+from . import common, loops
 
 
 class _Timed:
@@ -80,6 +80,7 @@ class Other(_Timed):
         "lms_filter",
         "rls_filter",
         "rls_step in njit",
+        "rls_variance",
         "draw_order",
         "sparse sgd_epoch",
         "custom loss",
@@ -89,6 +90,7 @@ class Other(_Timed):
 
     def setup(self, kernel: str) -> None:
         X, y, theta = common.sparse(100_000, 10_000) if "sparse" in kernel else common.dense(16, 1 << 20)
+        state = fastgd.rls_state(np.zeros(16), prior=1.0)
         self.run = {
             "sgd_step": lambda: [fastgd.sgd_step(x, 1.0, theta, 0.001) for x in X],
             "sgd_step in njit": lambda: _steps(X, y, theta),
@@ -96,6 +98,7 @@ class Other(_Timed):
             "lms_filter": lambda: fastgd.lms_filter(y, y, np.zeros(256), 0.5, normalized=True, eps=1),
             "rls_filter": lambda: fastgd.rls_filter(y, y, np.zeros(32), fastgd.rls_state(np.zeros(32))),
             "rls_step in njit": lambda: _rls_steps(X, y, theta, fastgd.rls_state(theta)),
+            "rls_variance": lambda: [fastgd.rls_variance(x, state) for x in X[:10_000]],
             "draw_order": lambda: fastgd.draw_order(len(y)),
             "sparse sgd_epoch": lambda: fastgd.sgd_epoch(X, y, theta, 0.01),
             "custom loss": lambda: fastgd.gradient(X, y, theta, loss=Expectile(0.9)),
@@ -173,10 +176,10 @@ class EpochRatios:
     def _ours(self) -> None:
         fastgd.sgd_epoch(*self.data, self.lr)
 
-    def track_time_over_plain_loop(self, n: int) -> float:
+    def track_time_over_skilled_loop(self, n: int) -> float:
         shuffled, m = np.random.default_rng(0).permutation, len(self.data[1])
         ours, theirs = common.fastest(
-            self._ours, lambda: common.loop_epoch(*self.data, self.lr, shuffled(m)), rounds=3
+            self._ours, lambda: loops.epoch(*self.data, self.lr, shuffled(m), False), rounds=3
         )
         return ours / theirs
 

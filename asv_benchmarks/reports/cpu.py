@@ -1,6 +1,7 @@
-"""fastgd beside its peers. Rewrites the figures in docs/performance.md and the README.
+"""fastgd beside its peers.
 
-python -m asv_benchmarks.reports.cpu
+python -m asv_benchmarks.reports.cpu             rewrites the figures in docs/performance.md and the README
+python -m asv_benchmarks.reports.cpu SECTION...  only prints those sections
 """
 
 import functools
@@ -11,23 +12,21 @@ import sys
 import tempfile
 import timeit
 import tracemalloc
-from collections.abc import Iterable
 from typing import Any
 
 import llvmlite.binding
 import matplotlib.pyplot as plt
 import numba
 import numpy as np
-from sklearn.linear_model import LinearRegression
 from threadpoolctl import threadpool_limits
 
 import fastgd
 from fastgd.compiler.simd import prefetch
 
-from ..benchmarks import common
+from ..benchmarks import common, loops
 from ..benchmarks.common import agree
 from ..benchmarks.fitting import FIRST_FIT
-from . import jobs, threads
+from . import jobs, latency, threads
 from .page import DOCS, publish, table
 
 WIDTHS = 1, 3, 8, 13, 32, 57, 300, 1000
@@ -38,24 +37,27 @@ THREADS = fastgd.get_num_threads()
 def gradient_speeds(n: int, **form: object) -> np.ndarray:
     """GB/s on one thread, of fastgd, NumPy, the loop and a plain read."""
     X, y, theta = common.dense(n, **{"numbers": LARGE} | form)
-    runs = [
-        lambda f=f: f(X, y, theta) for f in (fastgd.gradient, common.numpy_gradient, common.loop_gradient)
-    ]
+    peers = (common.numpy_gradient,) if form else (common.numpy_gradient, loops.gradient)
+    runs = [functools.partial(f, X, y, theta) for f in (fastgd.gradient, *peers)]
     for peer in runs[1:]:
         agree(runs[0](), peer(), 1e-9 if X.itemsize == 8 else 1e-2)
-    if form:
-        runs = runs[:2]
     return (X.nbytes + y.nbytes) / 1e9 / common.fastest(*runs, lambda: common.read(X, y), rounds=5)
 
 
-def report_gradient() -> np.ndarray:
-    """Returns the ratios to NumPy."""
+@functools.cache
+def gradient_forms() -> tuple[np.ndarray, ...]:
+    """The speeds at each width: plain, in float32, column-major and in cache."""
     fastgd.set_num_threads(1)
     with threadpool_limits(1):
         plain = np.array([gradient_speeds(n) for n in WIDTHS])
         forms = {"dtype": "float32"}, {"order": "F"}, {"numbers": CACHED}
         single, columns, cached = (np.array([gradient_speeds(n, **form) for n in WIDTHS]) for form in forms)
     fastgd.set_num_threads(THREADS)
+    return plain, single, columns, cached
+
+
+def gradient_table() -> str:
+    plain, single, columns, cached = gradient_forms()
     header = (
         "n",
         "GB/s",
@@ -70,11 +72,14 @@ def report_gradient() -> np.ndarray:
         speeds[:, 0] / speeds[:, k]
         for speeds, k in [(plain, 1), (plain, 2), (plain, 3), (single, 2), (columns, 2), (cached, 1)]
     ]
-    publish("performance.md", "gradient", table(header, zip(WIDTHS, plain[:, 0], *ratios, strict=True)))
+    return table(header, zip(WIDTHS, plain[:, 0], *ratios, strict=True))
+
+
+def draw_throughput(plain: np.ndarray) -> None:
 
     figure, ax = plt.subplots(figsize=(7, 3.6), layout="constrained")
     ax.plot(WIDTHS, plain[:, 3], "k--", label="just reading the data")
-    ax.plot(WIDTHS, plain[:, :3], marker="o", label=["fastgd", "NumPy", "plain @njit loop"])
+    ax.plot(WIDTHS, plain[:, :3], marker="o", label=["fastgd", "NumPy", "skilled @njit loop"])
     ax.set(
         xscale="log",
         xlabel="features, n",
@@ -86,7 +91,6 @@ def report_gradient() -> np.ndarray:
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     ax.minorticks_off()
     figure.savefig(DOCS / "throughput.png", dpi=100)
-    return ratios[0]
 
 
 @numba.njit
@@ -112,12 +116,13 @@ def agree_with_sklearn(X: np.ndarray, y: np.ndarray, lr: float) -> None:
     agree(coef, common.sklearn_sgd(X, y, lr, 1, shuffle=False, fit_intercept=False).coef_)
 
 
+@functools.cache
 def epoch_row(n: int) -> list[object]:
     X, y, theta = common.dense(n, LARGE // (4 if n == 1 else 1))
     lr, m, rng = 0.01 / n, len(y), np.random.default_rng(0)
     expected, columns = theta.copy(), np.asfortranarray(X)
     order = fastgd.draw_order(m, rng=0)
-    common.loop_epoch(X, y, expected, lr, order)
+    loops.epoch(X, y, expected, lr, order, False)
     fastgd.sgd_epoch(X, y, theta, lr, order=order)
     agree(theta, expected)
     agree_with_sklearn(X, y, lr)
@@ -133,7 +138,7 @@ def epoch_row(n: int) -> list[object]:
         lambda: fastgd.sgd_epoch(X, y, theta, lr, rng=rng, batch_size=32),
         lambda: fastgd.sgd_epoch(columns, y, theta, lr, rng=rng),
         lambda: fetch(X, y, order),
-        lambda: common.loop_epoch(X, y, expected, lr, rng.permutation(m)),
+        lambda: loops.epoch(X, y, expected, lr, rng.permutation(m), False),
         lambda: common.sklearn_sgd(X, y, lr, 1),
         lambda: common.sklearn_sgd(X, y, lr, 3),
         rounds=2,
@@ -144,26 +149,23 @@ def epoch_row(n: int) -> list[object]:
 
 def fit_row(m: int, n: int) -> list[object]:
     X, y, _ = common.dense(n, m * (n + 1))
-    agree(fastgd.fit(X, y).coef, LinearRegression().fit(X, y).coef_)
-    rounds, rest = (200, 0) if m < 1000 else (2, 0.15)
-    ours, peer = common.fastest(
-        lambda: fastgd.fit(X, y), lambda: LinearRegression().fit(X, y), rounds=rounds, rest=rest
-    )
+    (ours,) = common.fastest(lambda: fastgd.fit(X, y), rounds=3, rest=0.15)
     tracemalloc.start()
     fastgd.fit(X, y)
     extra = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return [f"{m:,} × {n}", ours * 1e3, peer / ours, X.nbytes / 1e6, extra / 1e6]
+    return [f"{m:,} × {n}", ours * 1e3, X.nbytes / 1e6, extra / 1e6]
 
 
 def small_rows() -> list[list[object]]:
     X, y, _ = common.dense(3, 400)
-    names = {"fastgd": fastgd, "X": X, "y": y, "x": X[0], "theta": np.zeros(3)}
+    names = {"fastgd": fastgd, "np": np, "X": X, "y": y, "x": X[0], "theta": np.zeros(3)}
     pairs = {
         "fastgd.gradient(X, y, theta)": "X.T @ (X @ theta - y) / 100",
         "fastgd.batch_step(X, y, theta, 0.01)": "theta.__isub__(0.0001 * (X.T @ (X @ theta - y)))",
         "fastgd.sgd_step(x, 1.0, theta, 0.01)": "theta.__isub__(0.01 * (x @ theta - 1.0) * x)",
         "fastgd.predict(X, theta)": "X @ theta",
+        "fastgd.fit(X, y, intercept=False)": "np.linalg.solve(X.T @ X, y @ X)",
     }
     rows = []
     for pair in pairs.items():
@@ -205,70 +207,135 @@ def optimizer_row(optimizer: object) -> list[object]:
     return [name, *row]
 
 
-def startup_text() -> str:
+def startup_row(name: str, script: str) -> list[object]:
     with tempfile.TemporaryDirectory() as cache:
-        command, env = [sys.executable, "-c", FIRST_FIT], os.environ | {"NUMBA_CACHE_DIR": cache}
+        command, env = [sys.executable, "-c", script], os.environ | {"NUMBA_CACHE_DIR": cache}
         first, *later = timeit.repeat(
-            lambda: subprocess.run(command, env=env, check=True), number=1, repeat=4
+            lambda: subprocess.run(command, env=env, check=True), number=1, repeat=3
         )
-    return f"A script that makes one SGD fit takes {first:.1f} s the first time, and then {min(later):.1f} s."
+    return [name, first, min(later)]
 
 
-def headline(gradients: np.ndarray, epochs: list[list[Any]], whole: list[list[Any]]) -> str:
-    def spread(ratios: Iterable[float]) -> str:
+def startup_table() -> str:
+    data = "import fastgd, numpy; X = numpy.random.rand({}, 12); y = X[:, 0] > numpy.random.rand(len(X)); "
+    scripts = {
+        "`import fastgd`": "import fastgd",
+        "A logistic fit of 5,000 × 12, and `predict`": data.format(5000)
+        + "fastgd.fit(X, y, loss='logistic').predict(X)",
+        "The same of 200,000 × 12": data.format(200_000) + "fastgd.fit(X, y, loss='logistic').predict(X)",
+        "An SGD fit": FIRST_FIT,
+        '`warm("logistic")`': "import fastgd; fastgd.warm('logistic')",
+    }
+    return table(
+        ("a script of", "first time, s", "later, s"), [startup_row(*pair) for pair in scripts.items()]
+    )
+
+
+@functools.cache
+def loop_races(name: str) -> np.ndarray:
+    """For each of three sizes, the seconds of a call and the ratio to the loop."""
+    return np.array([loops.race(name, size) for size in loops.RACES[name][1]])
+
+
+def loops_table() -> str:
+    def row(name: str) -> list[str]:
+        sizes, (seconds, ratios) = loops.RACES[name][1], loop_races(name).T
+        cells = (
+            map(str, sizes),
+            (f"{value * 1e9:,.0f}" for value in seconds),
+            (f"{value:.2f}" for value in ratios),
+        )
+        return [name, *(" / ".join(values) for values in cells)]
+
+    return table(("kernel", "n", "ns a row, sample or fit", "× a skilled loop"), map(row, loops.RACES))
+
+
+whole_jobs = functools.cache(jobs.rows)
+
+
+def headline() -> str:
+    def spread(ratios: Any) -> str:
         return f"{min(ratios):.1f}–{max(ratios):.1f}"
 
     def of(*names: str) -> str:
-        return spread([ratio for name, *_, ratio in whole if name.startswith(names)])
+        return spread([ratio for name, *_, ratio in whole_jobs() if name.startswith(names)])
 
+    def in_loops(*names: str) -> str:
+        return spread([r for name in loops.RACES if name.startswith(names) for r in loop_races(name)[:, 1]])
+
+    plain, peer, loop = gradient_forms()[0], "the fastest peer found", "a skilled Numba loop"
     rows = [
-        ("Gradient, 1 to 1,000 features", "NumPy, both on one thread", spread(gradients)),
-        ("Shuffled SGD epoch", "`SGDRegressor`", spread([row[5] for row in epochs])),
-        ("Least squares", "the fastest peer found", of("Least squares")),
+        ("Least squares", peer, of("Least squares")),
         (
-            "Other losses",
-            "the same",
-            of("Huber", "Logistic", "Poisson", "Gamma", "Tweedie", "Softmax", "Quantile", "Hinge"),
+            "Logistic, Poisson, Gamma, Tweedie and Huber loss",
+            peer,
+            of("Huber", "Logistic", "Poisson", "Gamma", "Tweedie"),
         ),
-        ("Lasso, paths and `positive`", "the same", of("Lasso", "Non-negative", "Sparse")),
-        ("RLS, rolling and grouped fits", "the same", of("RLS", "Rolling", "A fit for each")),
+        ("Softmax, quantile and hinge loss", peer, of("Softmax", "Quantile", "Hinge")),
+        ("Lasso, paths and `positive`", peer, of("Lasso", "Non-negative", "Sparse")),
+        ("Categories and fixed effects", "glum and pyfixest", of("Categories")),
+        (
+            "Rolling fits, and a fit for each group",
+            f"NumPy, or {loop}",
+            of("Rolling", "A fit for", "A logistic fit"),
+        ),
+        ("A small logistic fit in `@njit`", loop, in_loops("`minimize`")),
+        ("Gradient from memory, 1 to 1,000 features", loop, spread(plain[:, 0] / plain[:, 2])),
+        ("Shuffled SGD epoch from memory", loop, spread([epoch_row(n)[4] for n in WIDTHS])),
+        ("One SGD or FTRL step", loop, in_loops("`sgd_step`")),
+        ("LMS filter", loop, in_loops("`lms_filter`")),
+        ("RLS step or filter", "the textbook's unstable recursion", in_loops("`rls")),
     ]
     return table(("", "Beside", "Times as fast"), rows)
 
 
+def machine_text() -> str:
+    versions = (f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scikit-learn"))
+    return f"{THREADS} cores ({llvmlite.binding.get_host_cpu_name()}), {', '.join(versions)}."
+
+
+EPOCH = (
+    "n",
+    "ns a row",
+    "on one thread",
+    "fetching alone",
+    "× loop",
+    "× SGDRegressor",
+    "batches of 32",
+    "column-major",
+)
+FITS = (100_000, 32), (1_000_000, 32), (10_000_000, 3), (100_000, 300), (20_000, 1000)
+OPTIMIZERS = None, fastgd.Momentum(), fastgd.AdaGrad(), fastgd.Adam(), fastgd.FTRL()
+SECTIONS = {
+    "machine": machine_text,
+    "loops": loops_table,
+    "latency": lambda: table(latency.HEADER, latency.rows()),
+    "gradient": gradient_table,
+    "epoch": lambda: table(EPOCH, map(epoch_row, WIDTHS)),
+    "sparse": sparse_epoch_text,
+    "optimizers": lambda: table(
+        ("steps", "dense, n = 50", "in batches of 32", "sparse, n = 2¹⁸, 20 a row"),
+        map(optimizer_row, OPTIMIZERS),
+    ),
+    "fit": lambda: table(("X", "ms", "MB of X", "extra MB"), [fit_row(*shape) for shape in FITS]),
+    "small": lambda: table(("call", "µs", "× NumPy"), small_rows()),
+    "threads": lambda: table(threads.HEADER, threads.rows()),
+    "launch": threads.overhead_text,
+    "startup": startup_table,
+    "jobs": lambda: table(("job", "X", "ms", "fastest peer", "× peer"), whole_jobs()),
+}
+
+
 def main() -> None:
-    versions = ", ".join(
-        f"{name} {importlib.metadata.version(name)}" for name in ("numba", "numpy", "scikit-learn")
-    )
-    publish(
-        "performance.md", "machine", f"{THREADS} cores ({llvmlite.binding.get_host_cpu_name()}), {versions}."
-    )
-    gradients, epochs = report_gradient(), list(map(epoch_row, WIDTHS))
-    header = (
-        "n",
-        "ns a row",
-        "on one thread",
-        "fetching alone",
-        "× loop",
-        "× SGDRegressor",
-        "batches of 32",
-        "column-major",
-    )
-    publish("performance.md", "epoch", table(header, epochs))
-    header = "X", "ms", "× LinearRegression", "MB of X", "extra MB"
-    shapes = (100, 3), (100_000, 32), (1_000_000, 32), (10_000_000, 3), (100_000, 300), (20_000, 1000)
-    publish("performance.md", "fit", table(header, [fit_row(*shape) for shape in shapes]))
-    publish("performance.md", "sparse", sparse_epoch_text())
-    whole = jobs.rows()
-    publish("performance.md", "jobs", table(("job", "X", "ms", "fastest peer", "× peer"), whole))
-    publish("performance.md", "threads", table(threads.HEADER, threads.rows()))
-    publish("performance.md", "launch", threads.overhead_text())
-    publish("performance.md", "startup", startup_text())
-    optimizers = None, fastgd.Momentum(), fastgd.AdaGrad(), fastgd.Adam(), fastgd.FTRL()
-    header = "steps", "dense, n = 50", "in batches of 32", "sparse, n = 2¹⁸, 20 a row"
-    publish("performance.md", "optimizers", table(header, map(optimizer_row, optimizers)))
-    publish("performance.md", "small", table(("call", "µs", "× NumPy"), small_rows()))
-    publish("../README.md", "speed", headline(gradients, epochs, whole))
+    if unknown := set(sys.argv[1:]) - set(SECTIONS):
+        sys.exit(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+    for name in sys.argv[1:]:
+        print(SECTIONS[name](), end="\n\n")
+    if not sys.argv[1:]:
+        for name, section in SECTIONS.items():
+            publish("performance.md", name, section())
+        draw_throughput(gradient_forms()[0])
+        publish("../README.md", "speed", headline())
 
 
 if __name__ == "__main__":

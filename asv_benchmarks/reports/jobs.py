@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import glum
 import numba
 import numpy as np
-import padasip
+import pyfixest
 import scipy.interpolate
 import scipy.optimize
 import skglm
@@ -17,7 +18,7 @@ from sklearnex import linear_model as intel
 
 import fastgd
 
-from ..benchmarks import common
+from ..benchmarks import common, loops
 
 Run = Callable[[], np.ndarray]
 SAME_COST = 1e-6  # fastgd's `tol`, and how far above a peer's cost it may end
@@ -29,13 +30,14 @@ class Job(NamedTuple):
     ours: Run
     peers: dict[str, Run]
     cost: Callable[[np.ndarray], Any] | None = None  # without one, the results themselves must agree
+    agreement: float = 1e-6
 
 
 def measured(job: Job) -> list[object]:
     mine = job.ours()
     for name, peer in job.peers.items():
         if job.cost is None:
-            common.agree(mine, peer(), 1e-6)
+            common.agree(mine, peer(), job.agreement)
         else:
             allowed = job.cost(peer()) + SAME_COST * job.cost(0 * mine)
             np.testing.assert_array_less(job.cost(mine), allowed, f"{job.name}, beside {name}")
@@ -161,6 +163,23 @@ def penalties() -> Iterator[Job]:
         {"`lars_path`": lars, "`lasso_path`": lambda: sk.lasso_path(X, y - y.mean(), alphas=grid)[1].T},
         lambda coef: np.var(coef @ X.T - y, axis=1) / 2 + grid * np.abs(coef).sum(axis=1),
     )
+    labels = 1.0 * (3 * h > rng.logistic(size=len(h)))
+    l1s = np.abs((labels - labels.mean()) @ X).max() / len(y) * np.geomspace(1, 0.02, 100)
+
+    def by_skglm() -> np.ndarray:
+        model = skglm.SparseLogisticRegression(warm_start=True, tol=1e-4)
+        fits = (model.set_params(alpha=l1).fit(X, labels) for l1 in l1s)
+        return np.array([np.append(one.intercept_, one.coef_) for one in fits])
+
+    yield Job(
+        "Lasso path, logistic",
+        size_of(X),
+        lambda: fastgd.fit_path(X, labels, l1=l1s, loss="logistic", tol=SAME_COST).theta,
+        {"skglm": by_skglm},
+        lambda path: np.array(
+            [fastgd.cost(X, labels, t, loss="logistic", l1=a) for t, a in zip(path, l1s, strict=True)]
+        ),
+    )
     A, b = np.ascontiguousarray(X[:300, :400]), y[:300]
     peers = {"SciPy's `nnls`": lambda: scipy.optimize.nnls(A, b)[0]}
     yield fitting("Non-negative least squares", A, b, peers, positive=True, intercept=False)
@@ -173,45 +192,44 @@ def penalties() -> Iterator[Job]:
     )
 
 
-@numba.njit(fastmath=True)
-def textbook_rls(X: np.ndarray, y: np.ndarray, forget: float) -> np.ndarray:
-    n = X.shape[1]
-    P, taps = 1e3 * np.eye(n), np.zeros(n)
-    for t in range(len(y)):
-        Px = P @ X[t]
-        share = 1 / (forget + X[t] @ Px)
-        step = share * (y[t] - X[t] @ taps)
-        for i in range(n):
-            taps[i] += step * Px[i]
-        Px *= np.sqrt(share)
-        for i in range(n):
-            for j in range(n):
-                P[i, j] = (P[i, j] - Px[i] * Px[j]) / forget
-    return taps
+def categories() -> Iterator[Job]:
+    rng = np.random.default_rng(0)
+    for levels in (5, 10, 30, 250), (5, 10, 30, 250, 3000):
+        frame, h = common.table(500_000, 6, levels)
+        yield _poisson_on_categories(frame, rng.poisson(np.exp(h - 1)), sum(levels))
+    frame, h = common.table(1_000_000, 3, (50_000, 5000))
+    yield _fixed_effects("squared", frame.assign(y=h + rng.normal(size=len(h))), pyfixest.feols)
+    yield _fixed_effects("poisson", frame.assign(y=rng.poisson(np.exp(h))), pyfixest.fepois)
 
 
-def filters() -> Iterator[Job]:
-    n, (signal, noise) = 64, np.random.default_rng(0).normal(size=(2, 30_000))
-    X = np.lib.stride_tricks.sliding_window_view(np.pad(signal, (n - 1, 0)), n)[:, ::-1].copy()
-    desired = X @ np.cos(np.arange(n)) + noise
-
-    def rls() -> np.ndarray:
-        taps = np.zeros(n)
-        fastgd.rls_filter(signal, desired, taps, fastgd.rls_state(taps, prior=1e-3), forget=0.9995)
-        return taps
-
-    yield Job(
-        "RLS filter",
-        size_of(X),
-        rls,
-        {"the textbook's, in `@njit`": lambda: textbook_rls(X, desired, 0.9995)},
+def _poisson_on_categories(frame: Any, y: np.ndarray, levels: int) -> Job:
+    peer = glum.GeneralizedLinearRegressor(family="poisson", alpha=1e-5, l1_ratio=0, gradient_tol=1e-3)
+    return Job(
+        f"Categories: Poisson, {levels:,} levels",
+        size_of(frame),
+        lambda: fastgd.fit(frame, y, loss="poisson", l2=1e-5, tol=SAME_COST).coef[:6],
+        {"glum": lambda: peer.fit(frame, y).coef_[:6]},
+        agreement=1e-2,
     )
-    yield Job(
-        "Normalised LMS filter",
-        size_of(X),
-        lambda: fastgd.lms_filter(signal, desired, np.zeros(n), 0.2, normalized=True, eps=0.01)[0],
-        {"padasip": lambda: padasip.filters.FilterNLMS(n, mu=0.2, eps=0.01, w="zeros").run(desired, X)[0]},
+
+
+def _fixed_effects(loss: str, frame: Any, peer: Callable[..., Any]) -> Job:
+    formula, options = "y ~ x0 + x1 + x2 | c0 + c1", {"vcov": "iid", "lean": True, "store_data": False}
+    return Job(
+        f"Categories: {loss.replace('p', 'P')}, 55,000 fixed effects",
+        size_of(frame.drop(columns="y")),
+        lambda: fastgd.fit(frame, "y", loss=loss, tol=SAME_COST).coef[:3],
+        {"pyfixest": lambda: peer(formula, frame, **options).coef().to_numpy()},
+        agreement=1e-4,
     )
+
+
+@numba.njit(parallel=True)
+def newton_for_each(X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    thetas = np.empty((len(X), X.shape[2] + 1))
+    for k in numba.prange(len(X)):
+        thetas[k] = loops.newton(X[k], y[k])
+    return thetas
 
 
 def small_problems() -> Iterator[Job]:
@@ -234,8 +252,16 @@ def small_problems() -> Iterator[Job]:
         lambda: fastgd.fit_many(A, b, intercept=False).theta,
         {"NumPy's normal equations": lambda: np.linalg.solve(A.mT @ A, A.mT @ b[..., None])[..., 0]},
     )
+    stack, labels = X.reshape(-1, 200, 6), 1.0 * (y > 3 * np.roll(y, 1)).reshape(-1, 200)
+    yield Job(
+        "A logistic fit for each group",
+        size_of(stack),
+        lambda: fastgd.fit_many(stack, labels, loss="logistic").theta,
+        {"a skilled Newton loop in `prange`": lambda: newton_for_each(stack, labels)},
+        agreement=1e-4,
+    )
 
 
 def rows() -> list[list[object]]:
-    kinds = least_squares, smooth_losses, kinks, penalties, filters, small_problems
+    kinds = least_squares, smooth_losses, kinks, penalties, categories, small_problems
     return [measured(job) for kind in kinds for job in kind()]

@@ -11,7 +11,7 @@ from fastgd.compiler.sharing import as_job
 from fastgd.data.threads import board
 from fastgd.kernels.crew import next_task, share
 
-from ..benchmarks import common
+from ..benchmarks import common, loops
 
 HEADER = "rows", "µs", "× one thread", "× a `prange` loop", "share of a threaded read"
 LAUNCHES, TASKS = 2000, 200_000
@@ -22,7 +22,7 @@ def prange_gradient(X: np.ndarray, y: np.ndarray, theta: np.ndarray, parts: int)
     """The rows must divide into `parts`."""
     sums, size = np.empty((parts, len(theta))), len(y) // parts
     for k in numba.prange(parts):
-        sums[k] = common.loop_gradient(X[k * size :][:size], y[k * size :][:size], theta)
+        sums[k] = loops.gradient(X[k * size :][:size], y[k * size :][:size], theta)
     return sums.sum(axis=0) / parts
 
 

@@ -81,6 +81,7 @@ class Kernel(Dispatcher):
         self._annotations = {name: p.annotation for name, p in inspect.signature(function).parameters.items()}
         super().__init__(function, len(self._annotations), self._binary)
         functools.update_wrapper(self, function)
+        self.small = small
         self._numba_type_ = Callee(
             self, functools.partial(inlined, self, allocates=False) if small else self._call
         )

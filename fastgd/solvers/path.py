@@ -20,20 +20,21 @@ FREE_TOL = 1e-14  # to which the free coefficients are fitted, for the start of 
 MARGIN, FREE_MARGIN = 1e-12, 1e-6  # by which that start is raised, so that rounding leaves no coefficient
 
 
-def least_l1_for_zeros(problem: Problem) -> tuple[float, Array | None]:
-    """The least factor on `l1` that zeroes all that it acts on, and `theta` there if others are free."""
+def least_l1_for_zeros(problem: Problem) -> tuple[float, Array]:
+    """The least factor on `l1` that zeroes all that it acts on, and `theta` there."""
     near = next(pulled_in(problem), None)
     problem = near.problem if near else problem
     l1, _, low, high = problem.penalty.fields
-    x, margin, theta = problem.baseline.exact_x(), MARGIN, None
+    x, margin = problem.baseline.exact_x(), MARGIN
     if (problem.movable[1:] & np.ravel(l1 == 0)).any():
         only_free = Penalty(0.0, 0.0, np.where(l1 > 0, 0.0, low), np.where(l1 > 0, 0.0, high))
         *_, last = until_ended(auto(problem.with_penalty(only_free), x, FREE_TOL))
-        x, margin, theta = problem.from_raw(last.theta), FREE_MARGIN, last.theta
+        x, margin = problem.from_raw(last.theta), FREE_MARGIN
     point = Quadratic(problem).expand(x) if problem.quadratic else problem.measure(x)
     slope = problem.smooth_slope(point)[1:]
     pull = np.abs(slope) * ~problem.penalty.held(x[1:], slope)
-    return float(np.divide(pull, l1, np.zeros(pull.shape), where=l1 > 0).max(initial=0)) * (1 + margin), theta
+    top = float(np.divide(pull, l1, np.zeros(pull.shape), where=l1 > 0).max(initial=0))
+    return top * (1 + margin), problem.to_raw(x)
 
 
 def _in_turn(unit: Problem, l1s: Array, l2s: Array, tol: float, start: Array | None) -> Iterator[Solved]:

@@ -1,8 +1,6 @@
 """Vector loads and stores stay inside arrays that touch a protected page. A stray one ends the process."""
 
-import ctypes
 import itertools
-import mmap
 import sys
 
 import numpy as np
@@ -12,21 +10,9 @@ import scipy.sparse
 import fastgd
 from fastgd import reference
 
-from ..helpers import close, random_problem
+from ..helpers import close, guarded, random_problem
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-
-
-def guarded(values, at_end, order="C"):
-    pages = -(-values.nbytes // mmap.PAGESIZE) + 2
-    memory = np.frombuffer(mmap.mmap(-1, pages * mmap.PAGESIZE), np.uint8)
-    for page in (0, pages - 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    start = len(memory) - mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
-    array = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape, order=order)
-    array[:] = values
-    return array
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

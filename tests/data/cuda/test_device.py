@@ -1,4 +1,5 @@
 import itertools
+import types
 
 import numpy as np
 import pytest
@@ -168,3 +169,16 @@ def test_the_producers_stream_is_waited_for(to_device, waits):
         pytest.skip("only the simulator records waits")
     fastgd.cost(Simulated(np.ones((2, 2)), stream=77), Simulated(np.ones(2)), np.zeros(2))
     assert waits == [77, None]
+
+
+def test_a_lazy_producer_is_waited_for_and_another_device_is_refused(to_device, waits, monkeypatch):
+    if to_device is not Simulated:
+        pytest.skip("only the simulator records waits")
+    monkeypatch.setattr("numba.cuda.get_current_device", lambda: types.SimpleNamespace(id=0), raising=False)
+    X, y = Simulated(np.ones((2, 2)), stream=77), Simulated(np.ones(2), stream=78)
+    X.block_until_ready, X.__dlpack_device__ = lambda: waits.append("JAX"), lambda: (2, 0)
+    fastgd.cost(X, y, np.zeros(2))
+    assert waits == ["JAX", 77, 78]
+    X.__dlpack_device__ = lambda: (2, 1)
+    with pytest.raises(ValueError, match="X is on GPU 1, but this thread uses GPU 0"):
+        fastgd.cost(X, y, np.zeros(2))

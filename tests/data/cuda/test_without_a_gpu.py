@@ -31,6 +31,18 @@ def test_a_numpy_that_numba_cuda_cannot_use_is_named():
     run_python(code)
 
 
+def test_a_small_grid_gives_no_warning(monkeypatch):
+    from numba import cuda
+
+    from fastgd.data.cuda.memory import on_grid
+
+    monkeypatch.setattr(cuda.config, "CUDA_LOW_OCCUPANCY_WARNINGS", 1)
+    kernel = cuda.jit(lambda: None)
+    on_grid(kernel, 1, 32)
+    with pytest.warns(Warning, match="under-utilization"):
+        kernel[2, 32]
+
+
 INT, VECTOR = numba.int64, numba.float64[::1]
 
 
