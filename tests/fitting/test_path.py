@@ -133,6 +133,7 @@ def test_a_working_set_never_holds_all_of_a_dense_matrix(rng, monkeypatch):
     monkeypatch.setattr(
         Rows, "columns", lambda rows, chosen: sizes.append(len(chosen)) or columns(rows, chosen)
     )
+    monkeypatch.setattr("fastgd.solvers.models.working_set.SMALL_COPY", 0)
     assert np.count_nonzero(fit(X, y, l1=1e-4, l2=1.0).coef) > 1000
     assert max(sizes) <= 550
 

@@ -23,6 +23,7 @@ from .active_set import ActiveSet
 from .diagonal import wide, wide_bound
 
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
+SMALL_COPY = 1 << 19  # numbers
 ENTERING_SHARE = 0.02  # of all columns may join at once, where no matrix limits the set
 MAX_SWEEPS, FORCING = 100, 0.03  # a step is found to within that share of the first violation
 FRESH = 0.1  # a move of h, in which the Hessian of a self-concordant loss changes by about that share
@@ -37,7 +38,8 @@ class Matrix:
     """The Hessian on the working set, as a matrix. It grows with the set until it is stale."""
 
     def __init__(self, problem: Problem) -> None:
-        self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE))  # so that X is never copied whole
+        # It copies its columns: at most half of X, unless that is small.
+        self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE, SMALL_COPY // problem.summary.n_rows))
         self._columns, self._x, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
 
     def _is_stale(self, problem: Problem, x: Array, damping: float) -> bool:
@@ -162,12 +164,11 @@ class WorkingSet(Model):
         return gap
 
 
-def _choose(problem: Problem, point: Point, loose: Array, most: int) -> Array:
+def _choose(problem: Problem, point: Point, loose: Array, most: int | None) -> Array:
     (held,), pull = np.nonzero(loose), problem.steepest(point)[1:]
     (entering,) = np.nonzero((pull != 0) & ~loose)
-    count = min(
-        max(FIRST_SIZE, len(held), int(ENTERING_SHARE * most) * (most == problem.n)), most - len(held)
-    )
+    count = max(FIRST_SIZE, len(held))
+    count = max(count, int(ENTERING_SHARE * problem.n)) if most is None else min(count, most - len(held))
     if len(entering) > count > 0:
         strengths = pull[entering] ** 2 / problem.survey.mean_squares[1 + entering]
         entering = entering[np.argpartition(-strengths, count)[:count]]
@@ -183,7 +184,7 @@ def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> W
     loose = problem.movable[1:] & ~problem.penalty.at_kink(point.x[1:])
     fits = np.count_nonzero(loose) < 0.9 * matrix.limit
     solver = sweeps if sweeps and not (sweeps.slow and fits) else matrix if fits else None
-    chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else problem.n)
+    chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else None)
     if solver is None or not len(chosen):
         return None
     return WorkingSet(problem, point, solver.step(problem, point, chosen, damping.level))

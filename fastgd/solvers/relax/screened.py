@@ -19,7 +19,7 @@ from ..progress import Iterate
 
 LEAST, GROWTH = 256, 3  # columns that are taken: so many, or so many times those in use
 MOST = 0.4  # of all the columns, beyond which screening saves nothing
-MAX_PENALTIES, MAX_FALL = 8, 0.7  # in a stretch; its last `l1` as a share of its first
+MAX_PENALTIES, MAX_FALL = 6, 0.7  # in a stretch; its last `l1` as a share of its first
 MAX_SLOPES = 32  # of each row, in one check
 
 
