@@ -33,7 +33,7 @@ from .arguments.numbers import choose, flag
 from .arguments.sources import as_chunk, as_rows, named_targets, with_checked_targets
 from .arguments.targets import checked_loss, checked_weights
 from .compiler import Array
-from .data.categories import Categories
+from .data.categories import Categories, Levels
 from .data.rows import Rows
 from .data.summary import Summary
 from .fitting.moments import check_moments_width
@@ -232,7 +232,8 @@ class _GD(Stored, BaseEstimator):
         )
         if partial and (rows or getattr(self, "levels_", None)):
             raise ValueError("partial_fit takes no categories; use fit, or encode them as dummies")
-        self.levels_, options = {}, {"y_numeric": numeric, "multi_output": several}
+        self.levels_: Levels = {}
+        options = {"y_numeric": numeric, "multi_output": several}
         if rows:
             validate_data(self, X, y, reset=reset, skip_check_array=True)
             y = check_X_y(np.zeros((rows.n_rows, 1)), y, estimator=self, **options)[1]

@@ -21,9 +21,7 @@ def problem(rng, m, n, dtype=np.float64, order="C"):
 
 
 def sparse(X):
-    X = messy_csr(X)
-    X.data, X.indices, X.indptr = map(guarded, (X.data, X.indices, X.indptr))
-    return X
+    return fastgd.CSR(*map(guarded, messy_csr(X)[:3]), X.shape[1])
 
 
 def both(name, *arguments, tol=1e-11, **options):

@@ -16,6 +16,7 @@ SEEDS = [*range(3, 55, 5), 2, 36, 57, 56, 86, 119, 152, 157]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_a_stream_ends_near_the_minimum(seed):
     case = stream(seed)
     assert excess(streamed(*case[:4]), case.X, case.y) < NEAR, case.about

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -186,7 +186,7 @@ def matched(rows: CodedRows, known: Categories, penalised: Iterable[Any] | None)
         X, places=np.flatnonzero(~known.is_level), columns=np.concatenate(columns), n=len(known.owners)
     )
     rounding = np.full(matrix.n, FLOAT64_ROUNDING)
-    rounding[matrix.places] = rows.rounding[X.places]
+    rounding[matrix.places] = np.asarray(rows.rounding)[X.places]
     return rows.changed(X=matrix, n_features=matrix.n, rounding=rounding, categories=known)
 
 
@@ -208,5 +208,5 @@ def rows_to_predict(X: Any, known: Categories, penalised: Iterable[Any]) -> tupl
             raise ValueError(f"X must have shape (m, {len(known.columns)}); got {len(X), *shape}")
         rows = _from_array(X, tuple(j for j, c in enumerate(known.columns) if c in known.levels), False)
     else:
-        rows = coded_rows(X, (), known)
+        rows = cast(CodedRows, coded_rows(X, (), known))
     return matched(rows, known, penalised), single

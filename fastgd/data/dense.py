@@ -61,7 +61,7 @@ class DenseRows(Rows):
     def _uses_few_columns(self, theta: Array) -> bool:
         """They may be skipped given a shift. That means a fit, which has checked X for NaN."""
         n = self.n_features
-        return n > MAX_CACHED_COLUMNS and by_column(self.X) and 2 * np.count_nonzero(theta) < n
+        return n > MAX_CACHED_COLUMNS and by_column(self.X) and 2 * int(np.count_nonzero(theta)) < n
 
     def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
         slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1)

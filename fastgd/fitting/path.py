@@ -101,7 +101,7 @@ def _validate(splits: Folds, unit: Problem, grid: Array, tol: float, bar: Progre
         raise ValueError(f"the training rows of every fold {cause}")
     if lacking:
         warn(f"fold {_listed(sorted(lacking))} is left out of best: the training rows {cause}", UserWarning)
-    return costs, failed.any(axis=0)
+    return costs, np.asarray(failed.any(axis=0))
 
 
 def _checked_ratio(l1_ratio: Any, l2: Any) -> float:

@@ -138,6 +138,7 @@ def test_a_bad_update_is_named_and_not_applied(name, change, error, message):
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("lr", [0.0, 0.1])
 @pytest.mark.parametrize("n", [1, 11])
+@pytest.mark.slow
 def test_every_update_finds_what_is_not_finite(rng, loss, bad, lr, n):
     A, y, w, theta = random_problem(rng, 30, n)
     common, word = {"theta": theta, "lr": lr, "loss": loss}, "NaN" if np.isnan(bad) else bad
@@ -234,6 +235,7 @@ def _mapped(folder, X):
 
 
 @pytest.mark.parametrize("form", ["float32", "columns", "strided", "mapped"])
+@pytest.mark.slow
 def test_X_is_never_copied(rng, tmp_path, form):
     A, y = rng.random((100_000, 160), np.float32 if form == "float32" else float), rng.random(100_000)
     A = {

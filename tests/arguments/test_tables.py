@@ -81,7 +81,7 @@ def test_text_and_dates_are_refused_by_name(make, values):
 
 def test_other_refusals():
     with pytest.raises(TypeError, match="column 'stops' has type Categorical"):
-        fastgd.fit(pd.DataFrame(COLUMNS).astype({"stops": "category"}), Y)
+        fastgd.fit_scaler(pd.DataFrame(COLUMNS).astype({"stops": "category"}))
     with pytest.raises(TypeError, match="y has type Categorical"):
         fastgd.fit(PLAIN, pd.Series(Y, dtype="category"))
     with pytest.raises(TypeError, match="lazy frame"):

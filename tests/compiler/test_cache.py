@@ -13,6 +13,8 @@ from fastgd.compiler.stamps import COMPILED
 
 from ..helpers import output_of, run_python, start_python
 
+pytestmark = pytest.mark.slow
+
 STEP = """
     import sys, numpy as np, fastgd
     from fastgd.compiler.notice import seconds_compiling

@@ -12,6 +12,8 @@ from fastgd import Huber
 
 from ..helpers import close, random_problem, run_python, strided
 
+pytestmark = pytest.mark.slow
+
 
 def with_defaults(X, y, theta, w, rng):
     h, (J, slope) = fastgd.predict(X, theta), fastgd.cost_and_gradient(X, y, theta)

@@ -174,6 +174,7 @@ def test_every_family_from_c(tmp_path, rng):
 
 @needs_cc
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")
+@pytest.mark.slow
 def test_for_an_older_processor_and_from_a_warm_cache(tmp_path):
     code = """
         import numba, fastgd

@@ -15,7 +15,7 @@ from fastgd import fit
 
 from ..helpers import LOSSES, close, regression, targets
 
-pytestmark = pytest.mark.usefixtures("interpreted")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("interpreted")]
 
 BLOCKS = (100, 0, 1, 249, 50), (2, 3)
 

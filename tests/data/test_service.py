@@ -13,6 +13,8 @@ import fastgd
 
 from ..helpers import output_of, regression, run_python, start_python
 
+pytestmark = pytest.mark.slow
+
 
 def test_many_threads_get_the_serial_results(rng):
     X, y = regression(rng, 60_000, 9)

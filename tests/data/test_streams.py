@@ -143,6 +143,7 @@ def test_bad_sources_are_named(rng):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_DATA")
+@pytest.mark.slow
 def test_data_five_times_larger_than_a_memory_cap():
     code = """
         import resource, numpy as np, fastgd

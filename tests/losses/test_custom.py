@@ -26,6 +26,7 @@ LOSS = Expectile(0.8)
     ("n", "hold"),
     [(1, np.copy), (3, np.copy), (20, np.copy), (20, np.asfortranarray), (9, scipy.sparse.csr_array)],
 )
+@pytest.mark.slow
 def test_every_kernel(rng, n, hold):
     X, y, w, theta = random_problem(rng, 70, n)
     options = {"loss": LOSS, "l2": 0.1, "sample_weight": w}
@@ -139,6 +140,7 @@ def _scaled(value):
     return FACTOR * value
 
 
+@pytest.mark.slow
 def test_a_change_within_a_process_is_seen(monkeypatch):
     def define(offset):
         @fastgd.custom_loss
@@ -162,6 +164,7 @@ def test_a_change_within_a_process_is_seen(monkeypatch):
     assert value(first) == 18
 
 
+@pytest.mark.slow
 def test_an_edit_between_processes_is_seen_even_by_a_cached_caller(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import typing, fastgd, settings\n"

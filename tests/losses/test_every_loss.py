@@ -76,6 +76,7 @@ def test_extremes(name):
 
 @every_loss
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.slow
 def test_a_target_that_is_not_finite_stops_an_update(name, bad):
     with pytest.raises(ValueError, match="row 1"):
         fastgd.batch_step(np.ones((3, 1)), np.array([1, bad, 1]), np.zeros(2), 0.1, loss=EXAMPLES[name][0])
@@ -99,6 +100,7 @@ def test_dual_gaps_bound_the_fenchel_young_gap(name):
 @pytest.mark.parametrize("name", [name for name in EXAMPLES if name not in KINKED])
 @pytest.mark.parametrize(("solver", "tol"), [("auto", 1e-10), ("batch", 1e-6), (fastgd.SGD(rng=0), 1e-3)])
 @pytest.mark.parametrize("l2", [0, 0.1])
+@pytest.mark.slow
 def test_the_promise(rng, name, solver, tol, l2):
     (loss, choices), (X, signal) = EXAMPLES[name], regression(rng, 150, 3, noise=2)
     y = np.take(choices, signal.argsort().argsort() * len(choices) // len(X))

@@ -12,7 +12,7 @@ from fastgd import reference
 
 from ..helpers import close, guarded, random_problem
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")]
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -19,6 +19,7 @@ HOLDERS = {"rows": np.asarray, "columns": np.asfortranarray, "sparse": scipy.spa
 
 @pytest.mark.parametrize("holder", HOLDERS)
 @pytest.mark.parametrize(("m", "n"), [(1, 1), (70, 3), (301, 37)])
+@pytest.mark.slow
 def test_kernels(rng, holder, m, n):
     (X, y, w, theta), offset = random_problem(rng, m, n), rng.normal(size=m)
     held, options = HOLDERS[holder](X), {"loss": "poisson", "sample_weight": w}

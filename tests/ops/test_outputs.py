@@ -33,6 +33,7 @@ def problem(rng, m, n, k, loss, dtype=np.float64, intercept=True):
     st.sampled_from([np.float64, np.float32]),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_passes(m, n, k, loss, layout, dtype, flag):
     X, y, w, theta = problem(np.random.default_rng(m + n), m, n, k, loss, dtype, flag)
     A, tol = (
@@ -64,6 +65,7 @@ def steppers(optimizer, theta):
 @pytest.mark.parametrize(
     ("loss", "optimizer"), [("softmax", None), ("softmax", Adam()), (Expectile(0.8), FTRL(0.01, 0.1))]
 )
+@pytest.mark.slow
 def test_steps(rng, sparse, loss, optimizer):
     for turn, (m, n, k, batch_size) in enumerate(
         [(9, 3, 3, 1), (120, 14, 9, 100), (30, 400, 2, 4), (8, 1, 5, 1)] * 2
@@ -131,6 +133,7 @@ def test_threads_column_major_epochs_and_dask(rng):
 
 
 @pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.slow
 def test_inside_njit(rng, sparse):
     def everything(X, x, y, Y, theta):
         J, slope = fastgd.cost_and_gradient(X, y, theta, loss="softmax")

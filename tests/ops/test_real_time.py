@@ -14,6 +14,7 @@ from ..helpers import close, run_python
 pytestmark = pytest.mark.usefixtures("interpreted")
 
 
+@pytest.mark.slow
 def test_compiled_steps_and_blocks_allocate_nothing():
     code = """
         import numba, numpy as np, fastgd
@@ -51,6 +52,7 @@ def near_the_edges(dtype):
 @pytest.mark.parametrize("sparse", [False, True])
 @settings(max_examples=400)
 @given(data=st.data())
+@pytest.mark.slow
 def test_a_step_is_finite_or_changes_nothing(dtype, sparse, data):
     edge, n = near_the_edges(dtype), data.draw(st.sampled_from([1, 2, 9]))
     x, theta = np.zeros(n, dtype), np.zeros(n + 1, dtype)

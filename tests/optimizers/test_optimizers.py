@@ -74,6 +74,7 @@ def test_known_values():
     close(steps_with_gradients(FTRL(0.1, 1, 1), 0.5, [1, 0.5]), -0.275492, 1e-6)
 
 
+@pytest.mark.slow
 def test_inside_njit(rng):
     def train(X, A, y, theta, adam, state, other):
         ftrl, h = FTRL(0.01, 0.0, 1.0), np.empty(len(y))

@@ -87,6 +87,7 @@ LEAST = {
 
 
 @pytest.mark.parametrize("route", LEAST)
+@pytest.mark.slow
 def test_dirty_data(route):
     outcomes = [attack(kind, route, seed) for seed, kind in enumerate([*DIRT] * 3)]
     assert outcomes.count("converged") >= LEAST[route], outcomes.count("converged")
@@ -98,6 +99,7 @@ def test_auto_converges_on_nearly_all_dirty_problems(kind):
 
 
 @pytest.mark.parametrize("loss", OTHER_LOSSES)
+@pytest.mark.slow
 def test_other_losses(loss):
     assert sum(attack("clean", "auto", seed, loss) == "converged" for seed in range(30)) >= 28
     for seed, route in enumerate(ROUTES):

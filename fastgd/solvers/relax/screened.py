@@ -56,7 +56,7 @@ class Screen:
         """None if it would have too many columns."""
         unit, pulls = self._unit, self._pulls(0.0)
         pulls[self.theta[1:].reshape(unit.n, -1).any(axis=1)] = np.inf
-        count = max(LEAST, GROWTH * np.count_nonzero(pulls == np.inf), 2 * np.count_nonzero(pulls > l1))
+        count = max(LEAST, GROWTH * int((pulls == np.inf).sum()), 2 * int((pulls > l1).sum()))
         if count > MOST * unit.n:
             return None
         self._columns = np.sort(np.argpartition(-pulls, count)[:count])
