@@ -95,6 +95,14 @@ class Summary:
     def variance(self) -> Array:
         return np.maximum(self._diagonal, 0) * self.varies / self.weight
 
+    @property
+    def dummies(self) -> Array:
+        """Which features hold only 0 and 1. No other values in that range give the same variance."""
+        mean, variance, low, high = (
+            v[: self.n_features] for v in (self.mean, self.variance, self.low, self.high)
+        )
+        return (low == 0) & (high == 1) & np.isclose(variance, mean * (1 - mean), atol=0)
+
     @cached_property
     def covariance(self) -> Array:
         return self.scatter * np.outer(self.varies / self.weight, self.varies)

@@ -52,12 +52,15 @@ def test_the_route_for_wide_data(seed):
 
 
 def test_auto_converges_on_nearly_all_awkward_problems():
-    assert sum(keeps_promise(draw(seed), 1e-10) for seed in range(100) if seed != 63) >= 97
+    assert sum(keeps_promise(draw(seed), 1e-10) for seed in range(100)) >= 98
 
 
-@pytest.mark.xfail(strict=True, reason="Newton's steps use a direction that the separation does not need")
-def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients():
-    keeps_promise(draw(63), 1e-10)
+@pytest.mark.parametrize("loss", ["logistic", "hinge", "softmax"])
+def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients(rng, loss):
+    a, b = rng.normal(size=(2, 50))
+    model = fit(np.c_[a, b, (a - b).astype(np.float32)], a > 0, loss=loss)
+    assert model.converged
+    assert np.abs(model.coef).max() < 1e4
 
 
 @pytest.mark.parametrize(

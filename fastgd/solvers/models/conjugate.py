@@ -10,12 +10,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...compiler import Array
-from ...data.rows import Rows
-from ...data.summary import Summary
 from ...kernels.sums import GRADIENT
 from ...losses import LEAST_SQUARES
 from ..newton import Damping, Model, newton
-from ..problem import Point, Problem, cheaper, dot
+from ..problem import Point, Problem, dot
 from ..progress import Advance, Allowed, until_stalled
 from ..proofs.estimate import ASSUMED_CONDITION, GRADIENT_NOISE
 from ..proofs.newton import curved_view
@@ -28,12 +26,6 @@ NOISE_MARGIN = 1000  # times what the rounding of the columns offers, at which L
 SATURATED = 1e-9  # of its typical curvature, under which a column has next to none
 LONGEST = 2.0  # step of a dummy's coefficient, where the curvature is exponential
 PATIENCE = 4  # steps that may gain next to nothing
-
-
-def _dummies(summary: Summary) -> Array:
-    """Which columns hold only 0 and 1, as no other values in that range give the same variance."""
-    mean, in_range = summary.mean[:-1], (summary.low[:-1] == 0) & (summary.high[:-1] == 1)
-    return in_range & np.isclose(summary.variance[:-1], mean * (1 - mean), atol=0)
 
 
 def _noise(problem: Problem, point: Point) -> float:
@@ -79,7 +71,7 @@ class Conjugate(Model):
         problem, step = self.problem, self._solved()
         if not problem.loss.safe_move or np.abs(step[1:]).max() <= LONGEST:
             return step
-        cut = np.where(_dummies(problem.summary), step[1:].clip(-LONGEST, LONGEST) - step[1:], 0.0)
+        cut = np.where(problem.summary.dummies, step[1:].clip(-LONGEST, LONGEST) - step[1:], 0.0)
         shorter = step + np.append(dot(problem.survey.shift, cut), cut)
         return shorter if dot(self._slope, shorter) < 0.5 * dot(self._slope, step) else step
 
@@ -106,32 +98,8 @@ class Conjugate(Model):
         return step
 
 
-def _with_one_sided_levels_far_out(problem: Problem, point: Point, wanted: float) -> Point:
-    """A free dummy whose rows have no events, or one class, has its minimum at infinity.
-
-    Newton's method would go there one unit at a time.
-    """
-    loss, summary, zeros = problem.loss, problem.summary, np.zeros(len(problem.survey.padded_shift))
-    if not (loss.has_log_link or loss.gives_probability):
-        return point
-
-    def totals(rows: Rows) -> Array:
-        sides = [rows.y, 1 - rows.y] if loss.gives_probability else [rows.y]
-        return np.array([rows.transposed(rows.weighted(side), zeros)[1:] for side in sides])
-
-    lacking = (problem.rows.reduce(totals) == 0) & _dummies(summary) & problem.penalty.free
-    # The estimate needs such rows' slopes to be next to nothing, and not just their cost.
-    far = math.log(max(wanted / ASSUMED_CONDITION / problem.baseline.size, GRADIENT_NOISE)) / 2 - 2 * LONGEST
-    if not lacking.any():
-        return point
-    theta = problem.to_raw(point.x)
-    theta[1:] = np.where(lacking[0], far, np.where(lacking[-1], -far, theta[1:]))
-    return cheaper(point, problem.measure(problem.from_raw(theta)))
-
-
 def conjugate_newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     """If its steps stall, L-BFGS takes over."""
-    point = _with_one_sided_levels_far_out(problem, point, allowed(point))
     for advance in until_stalled(newton(Conjugate, wide_bound, problem, point, allowed), PATIENCE):
         point = advance.point
         yield advance

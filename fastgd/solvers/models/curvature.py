@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...compiler import Array
-from ...penalty import Penalty
+from ...penalty import EPS, Penalty
 from .active_set import ActiveSet
 
 SOLVED = 1e-12  # the share of the gradient that may be left along dependent columns, as rounding
-NEGLIGIBLE = 1e-10  # a penalty, as a share of the squared scaled coefficients
 
 
 class Step(NamedTuple):
@@ -56,9 +55,8 @@ class Curvature:
             return Step(move, dual_move, gain)
         # No move cancels a slope along dependent columns, so the step itself must have left none.
         left = np.linalg.norm(slope + subgradient)
-        solved = left <= SOLVED * (np.linalg.norm(gradient) + np.linalg.norm(move))
-        if not solved:  # but 0 is a subgradient with no such slope, and loses only the penalty's value
-            _, plain_move, plain_gain = self.smooth_step(gradient)
-            if (loss := plain_gain + float(kinks.l1 @ np.abs(z))) <= NEGLIGIBLE * (z @ z):
-                return Step(move, plain_move, loss)
+        rounding = (
+            16 * EPS * np.linalg.norm(z)
+        )  # of the gradient, which is a difference of terms of that size
+        solved = left <= SOLVED * (np.linalg.norm(gradient) + np.linalg.norm(move)) + rounding
         return Step(move, dual_move if solved else None, gain + float(left * np.linalg.norm(target)))

@@ -69,7 +69,7 @@ class GroupedHessian(Hessian):
                 summary.rounding * np.sqrt(weight * self._scale * (summary.variance + summary.mean**2))[:-1]
             )
             if survey.intercept:
-                self._centre[others], cross = mean, cross - np.outer(cross[:, 0], np.append(0.0, mean))
+                self._centre[others] = mean
             else:
                 block[1:, 1:] += weight * np.outer(mean, mean)
         block = block * self._scale + np.diag(self._l2[places])
@@ -77,7 +77,10 @@ class GroupedHessian(Hessian):
         kept, present = free[places] & (block.diagonal() > 0), free[levels] & (diagonal > 0)
         self._places, self._levels, self._diagonal = places[kept], levels[present], diagonal[present]
         self._unit = block.diagonal()[kept] ** -0.5
-        cross = cross[present][:, kept] * (self._scale * self._unit)
+        cross = cross.compress(present, axis=0)  # the table may be large, so this one copy is worked on
+        cross[:, 1:] -= np.outer(cross[:, 0], self._centre[others])
+        cross = cross if kept.all() else cross.compress(kept, axis=1)
+        cross *= self._scale * self._unit
         self._means = cross / self._diagonal[:, None]  # of A within each level, on the unit scale
         schur = block[np.ix_(kept, kept)] * self._unit * self._unit[:, None] - cross.T @ self._means
         basis = whiten(schur, sizes[kept] * self._unit, self._remeasure)

@@ -27,6 +27,7 @@ SAFE_MOVE = 0.9
 FAINTEST = 1e-280  # a curvature whose inverse, times a slope, cannot overflow
 STRANDED = 1e-12  # a probability of a row's own class at which it has a slope and no curvature
 LEAP = 100  # times the largest term of h so far; the most that a step may add to a term
+RAISING = 10  # of the floor under which classes are dropped, after a proof has failed
 BARRED = 0.01  # a share of the step so small that the dropped classes must be what bars it
 
 
@@ -212,10 +213,13 @@ class Softmax(Model):
         return None if self._blind or (totals := self._totals(checked))[0] else totals[1:]
 
     def prove(self, wanted: float) -> tuple[Bound, Point]:
-        feasible = self._dual_totals(lambda piece, moves: []) is not None
-        return Bound(
-            self.point.cost - float(self._lost) - 2 * self.gain
-        ) if feasible else NO_BOUND, self.point
+        """If a few rows have classes just above the floor, the gap can afford to drop those too."""
+        if self._dual_totals(lambda piece, moves: []) is not None:
+            return Bound(self.point.cost - float(self._lost) - 2 * self.gain), self.point
+        problem, floor = self.problem, RAISING * self._floor
+        if self._blind or self._lost > wanted or not 0 < floor < min(wanted * problem.summary.n_rows, 0.01):
+            return NO_BOUND, self.point
+        return Softmax(problem, self.point, floor, self._columns, problem.penalty).prove(wanted)
 
     def plane(self) -> Plane | None:
         """That of the dual point, which is level along the model's columns if it has no penalty."""
