@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from ..compiler import Array
 from ..penalty import Penalty
 from .baseline import Baseline
@@ -12,13 +14,24 @@ from .models.diagonal import wide
 from .models.gram import gram_newton, warm_up
 from .models.working_set import working_set
 from .problem import Point, Problem, cheaper, per_feature
-from .progress import NO_BOUND, Advance, Allowed, Iterate, Route, allowed_gap, until_ended, until_stalled
+from .progress import (
+    NO_BOUND,
+    Advance,
+    Allowed,
+    Bound,
+    Iterate,
+    Route,
+    allowed_gap,
+    until_ended,
+    until_stalled,
+)
 from .relax.rounded import with_kink
 from .softmax import softmax
 from .starts import near_a_constant, with_one_sided_levels_far_out
 
 PATIENCE = 13  # iterations in which neither the cost nor the residual improves
-HUGE, FAINT = 1e4, 1e-9  # a coefficient and a ridge, on a column of size 1
+HUGE, FAINT = 1e3, 1e-9  # a coefficient, and a ridge as a share of J₀, on a column of range 1
+MODERATING_STEPS = 50
 WARM_ENOUGH = 10  # times the allowed gap; a smaller gain ends the warm-up
 
 
@@ -40,22 +53,25 @@ def _route(problem: Problem) -> Route:
     return working_set if problem.rows.selects_columns else wide
 
 
-def _moderated(problem: Problem, point: Point, allowed: Allowed) -> Point:
-    """A point that separates the classes as well as `point` does, if that needs no huge coefficients.
+def _moderated(problem: Problem, point: Point, bound: Bound, allowed: Allowed) -> Point:
+    """A point that the bound proves too, but with moderate coefficients if those of `point` are huge.
 
-    Newton's method also uses directions in which the columns all but cancel. A faint ridge does not, and a
-    model that separates the classes costs ever less as it is scaled up.
+    With a kink or separable classes, the minima can form an endless region, in which Newton's steps wander.
+    A faint ridge finds its near end. A model that separates the classes costs ever less as it is scaled up.
     """
-    squares = per_feature(problem.survey.mean_squares[1:], point.x)
-    if point.cost > allowed(point) or not (point.x[1:] ** 2 * squares).max() > HUGE**2:
+    summary, loss, wanted = problem.summary, problem.loss, allowed(point)
+    if problem.penalty.has_l2 or not (loss.has_kink or (loss.can_saturate and point.cost <= wanted)):
+        return point
+    sizes = summary.high - summary.low if problem.intercept else np.maximum(summary.high, -summary.low)
+    sizes = per_feature(sizes[:-1] / (sizes[-1] if loss.of_residual else 1.0), point.x)
+    if not HUGE < np.abs(point.x[1:] * sizes).max() < np.inf:
         return point
     l1, _, low, high = problem.penalty.fields
-    *_, last = until_ended(
-        auto(problem.with_penalty(Penalty(l1, FAINT * squares, low, high)), None, FAINT), 50
-    )
+    ridged = problem.with_penalty(Penalty(l1, max(FAINT * problem.j0, wanted / HUGE) * sizes**2, low, high))
+    *_, last = until_ended(auto(ridged, None, np.divide(wanted / 4, problem.j0)), MODERATING_STEPS)
     x = problem.from_raw(last.theta)
     trials = (problem.measure(problem.moved(x, factor * x)) for factor in (0, 1, 3, 7))
-    return next((trial for trial in trials if trial.cost <= allowed(trial)), point)
+    return next((trial for trial in trials if trial.cost - bound.lowest <= allowed(trial)), point)
 
 
 def auto(problem: Problem, start: Array | Point | None, tol: float, polish: bool = True) -> Iterator[Iterate]:
@@ -84,8 +100,8 @@ def auto(problem: Problem, start: Array | Point | None, tol: float, polish: bool
     bound = NO_BOUND
     for point, bound, _ in until_stalled(_route(problem)(problem, point, aim), PATIENCE):  # noqa: B020
         status = "converged" if point.cost - bound.lowest <= aim(point) else None
-        if status and problem.loss.can_saturate and not problem.penalty.has_l2:
-            point = _moderated(problem, point, aim)
+        if status:
+            point = _moderated(problem, point, bound, aim)
         yield Iterate(problem.to_raw(point.x), point.cost, status, bound, point)
     status = "converged" if point.cost - bound.lowest <= allowed_gap(problem, point, tol) else "stalled"
     yield Iterate(problem.to_raw(point.x), point.cost, status, bound)

@@ -37,8 +37,11 @@ def with_one_sided_levels_far_out(problem: Problem, point: Point, wanted: float)
 
     lacking = (problem.rows.reduce(totals) == 0) & summary.dummies & problem.penalty.free
     # The estimate needs such rows' slopes to be next to nothing, and not just their cost.
-    far = math.log(max(wanted / ASSUMED_CONDITION / problem.baseline.size, GRADIENT_NOISE)) / 2 - MARGIN
-    if not lacking.any():
+    far = (
+        math.log(max(GRADIENT_NOISE, np.divide(wanted / ASSUMED_CONDITION, problem.baseline.size))) / 2
+        - MARGIN
+    )
+    if not (lacking.any() and math.isfinite(far)):
         return point
     theta = problem.to_raw(point.x)
     theta[1:] = np.where(lacking[0], far, np.where(lacking[-1], -far, theta[1:]))

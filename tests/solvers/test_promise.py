@@ -69,9 +69,14 @@ def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients
         ("huge entries", "wide coded", 2),
         ("float32 beside a coarse column", "wide coded", 3, "tweedie"),
         ("float32 dependence", "wide coded", 2),
+        ("a nearly constant column", "wide sparse", 3),
+        ("huge rows", "minimize", 11, "poisson"),
+        ("wild rows of no weight", "wide coded", 11, "poisson"),
+        ("one hot", "coded", 7, "hinge"),
+        ("float32 beside a coarse column", "auto", 1, "quantile"),
     ],
 )
-def test_what_once_fooled_the_estimate(case):
+def test_the_hardest_cases_of_the_attack(case):
     assert attack(*case) == "converged"
 
 
@@ -110,6 +115,10 @@ def test_other_losses(loss):
             attack("clean", route, seed, loss)
     for seed, kind in enumerate(DIRT):
         attack(kind, "auto", seed, loss)
+
+
+def test_a_plane_that_is_not_level_proves_nothing():
+    attack("no intercept on large targets", "wide coded", 4, "quantile")  # which fails on a false promise
 
 
 def ordinary(name):

@@ -119,12 +119,19 @@ def _damp(table: Table, damping: float, typical: float, is_huber: bool) -> float
 
 
 @inline
+def _is_safe_step(table: Table, p: int, facts: Facts) -> bool:
+    """Whether no row can move so far that the model fails, not even a saturated one."""
+    reach = 0.0
+    for j in range(p):
+        reach += abs(table.notes[STEP, j])
+    return facts.is_quadratic or reach <= facts.safe_move
+
+
+@inline
 def _extra_gap(table: Table, p: int, loss: Loss, line: int, cost: float) -> float:
     """What the rows add to twice the model's gain: inf if one cannot take the slope that the step asks."""
-    (_, lines, notes, _), facts, reach = table, facts_of(loss), 0.0
-    for j in range(p):
-        reach += abs(notes[STEP, j])
-    if facts.is_quadratic or reach <= facts.safe_move:
+    lines, facts = table.lines, facts_of(loss)
+    if _is_safe_step(table, p, facts):
         return 0.0
     multiply(table, STEP, p, MOVE)
     faults = gaps = overshoot = zero = simd.zeros(lines)
@@ -201,7 +208,7 @@ def _descend(table: Table, p: int, loss: Loss, options: Options, baseline: float
             doubts += damping <= least
         if status == NEGLIGIBLE or (doubts > MAX_DOUBTS and not status) or iteration == options.max_iter:
             break
-        if status and (facts.safe_move or facts.is_quadratic) and gain < 1e-11 * cost:
+        if status and gain < 1e-11 * cost and _is_safe_step(table, p, facts):
             for j in range(p):  # the model is exact to the last digit of the cost
                 notes[POINT, j] -= notes[STEP, j]
             cost, t = cost - gain, 1.0

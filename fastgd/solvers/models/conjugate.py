@@ -4,7 +4,6 @@ Their Hessian is too large to factorise, but close to its own diagonal, and a pr
 The proof, or the estimate, is that of all wide data: it looks at the gradient, and not at these steps.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -83,7 +82,7 @@ class Conjugate(Model):
         # A quadratic model is exact. Any other is solved only about as well as it predicts.
         enough = max(self._enough, _noise(problem, self.point))
         if not (problem.loss.is_quadratic and np.any(problem.penalty.free)):
-            enough = max(enough, left * min(FORCING, math.sqrt(abs(left) / size)))
+            enough = max(enough, left * min(FORCING, np.sqrt(np.divide(abs(left), size))))
         for _ in range(MAX_PRODUCTS):
             product = self._times_hessian(direction)
             if not (curvature := dot(direction, product)) > 0:

@@ -46,7 +46,7 @@ def gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
 def _decrement(problem: Problem, point: Point) -> float:
     """What a step would gain if the scaled features were uncorrelated. Rounding excuses its own column."""
     gains, noise = gains_and_noise(problem, point)
-    shared = noise[problem.intercept :].min(initial=problem.j0)
+    shared = noise[problem.intercept :].min(initial=COST_DIGITS * abs(point.cost))
     return max(float(np.maximum(gains - noise, 0).sum() - shared), 0.0)
 
 

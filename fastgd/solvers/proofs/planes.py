@@ -23,6 +23,7 @@ from .newton import curved_view, rows_at_step
 MAX_LEVELLED = 2048  # free columns whose dense Hessian is taken
 DEEPEST = 10  # times the size of costs; how far under J a loss that can be negative is taken to reach
 MAX_STRIDES, GROWTH = 12, 30  # in the search for a plane beyond the best intercept
+LEVEL = 1e-7  # a slope that counts as none, as a share of a row's; float32's rounding leaves about that
 Evaluate = Callable[[Array], Point]
 
 
@@ -84,6 +85,17 @@ def _mixture(problem: Problem, point: Point, room: float, evaluate: Evaluate) ->
     return None
 
 
+def _level(problem: Problem, plane: Plane, loose: Array, squared_slope: float) -> Plane | None:
+    """Without its slopes along the loose columns, or None if those are more than rounding.
+
+    A Hessian that is all but singular can leave them so. `squared_slope` is the mean one of a row.
+    """
+    left = plane.slope[loose] ** 2 / problem.survey.mean_squares[1:][loose]
+    if not left.max(initial=0) <= LEVEL**2 * squared_slope:
+        return None
+    return Plane(plane.height, plane.slope * ~loose)
+
+
 def by_newton_step(
     problem: Problem, point: Point, loose: Array, evaluate: Evaluate | None = None
 ) -> Plane | None:
@@ -104,18 +116,20 @@ def by_newton_step(
     step[places] = hessian.solve((point.slope * problem.movable)[places])
     if loss.is_quadratic:
         moved = (evaluate or problem.measure)(point.x + step)
-        return Plane(moved.data_cost, moved.slope[1:] * ~loose)
+        return _level(problem, Plane(moved.data_cost, moved.slope[1:]), loose, 2 * problem.j0)
     at_step, shift = rows_at_step(problem, point.x, step, damping), survey.padded_shift
 
     def measure(rows: Rows) -> Array:
         seen = at_step(rows)
         gaps, overshoots = loss.dual_gaps(seen)
         slopes = rows.transposed(rows.reweighted(seen.slope + seen.curvature * seen.move).weights, shift)
-        return np.r_[overshoots.max(where=rows.counted, initial=1), rows.total(gaps), slopes[1:]]
+        totals = rows.total(gaps), rows.total(seen.slope * seen.slope)
+        return np.r_[overshoots.max(where=rows.counted, initial=1), totals, slopes[1:]]
 
     found = survey.rows.reduce(measure, lambda a, b: np.append(max(a[0], b[0]), a[1:] + b[1:]))
     share, means = 1 / found[0], found[1:] / problem.summary.weight
-    return Plane(share * (point.data_cost - means[0]), share * means[1:] * ~loose)
+    plane = _level(problem, Plane(point.data_cost - means[0], means[2:]), loose, means[1])
+    return plane and Plane(share * plane.height, share * plane.slope)
 
 
 def levelled_bound(
