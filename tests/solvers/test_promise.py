@@ -16,6 +16,7 @@ from fastgd.data.source import Source
 from ..helpers import close, regression, targets
 from ..problems import DIRT, OTHER_LOSSES, draw, draw_dirty
 from .attack import ROUTES, attack, can_run, keeps_promise
+from .tables import cases
 
 seeds = st.integers(0, 2**32)
 
@@ -119,6 +120,13 @@ def test_other_losses(loss):
 
 def test_a_plane_that_is_not_level_proves_nothing():
     attack("no intercept on large targets", "wide coded", 4, "quantile")  # which fails on a false promise
+
+
+@pytest.mark.parametrize(
+    ("table", "number"), [(("openintro", "cherry"), 6), (("stevedata", "usa_tradegdp"), 20)]
+)
+def test_softmax_on_partly_separable_tables(table, number):
+    assert keeps_promise(list(cases(*table))[number], 1e-10)
 
 
 def ordinary(name):

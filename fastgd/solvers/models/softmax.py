@@ -27,6 +27,7 @@ SAFE_MOVE = 0.9
 FAINTEST = 1e-280  # a curvature whose inverse, times a slope, cannot overflow
 STRANDED = 1e-12  # a probability of a row's own class at which it has a slope and no curvature
 LEAP = 100  # times the largest term of h so far; the most that a step may add to a term
+DAMPINGS = 0.0, 1e-6, 1e-4, 1e-2, 1.0  # curvatures that are tried in turn, as shares of the gain
 RAISING = 10  # of the floor under which classes are dropped, after a proof has failed
 BARRED = 0.01  # a share of the step so small that the dropped classes must be what bars it
 
@@ -73,7 +74,13 @@ class Softmax(Model):
     """
 
     def __init__(
-        self, problem: Problem, point: Point, floor: float, columns: Array, penalty: Penalty
+        self,
+        problem: Problem,
+        point: Point,
+        floor: float,
+        columns: Array,
+        penalty: Penalty,
+        damping: float = 0.0,
     ) -> None:
         super().__init__(problem, point)
         survey, k, self._floor, self._columns = problem.survey, problem.shape[1], floor, columns
@@ -92,6 +99,7 @@ class Softmax(Model):
         # Where no kink forbids it, a column's coefficients are centred, which takes their mean out of l2.
         same_column = np.tile(np.eye(q), (len(self._classes),) * 2)
         self._ridge = np.diag(l2) - same_column * (l2 * ~penalty.kinked / k)
+        self._ridge += np.diag(np.tile(damping * survey.mean_squares[columns], len(self._classes)))
         hessian += self._ridge
         resting = np.repeat(commonest[self._classes], q)
         usable = np.isfinite(hessian).all() & (hessian.diagonal() > FAINTEST)
@@ -197,10 +205,15 @@ class Softmax(Model):
         return step - mean
 
     def search(self) -> tuple[Point, float]:
-        point, t = line_search(self.problem, self.point, self.step())
-        if t > BARRED or not self._floor or self.gain <= self._floor:
-            return point, t
-        return Softmax(self.problem, self.point, 0.0, self._columns, self.problem.penalty).search()
+        """A class with no curvature left can bar the step. Then all classes count, and the step is damped."""
+        problem, (best, t) = self.problem, line_search(self.problem, self.point, self.step())
+        for damping in DAMPINGS if self.gain > self._floor else ():
+            if t > BARRED:
+                break
+            model = Softmax(problem, self.point, 0.0, self._columns, problem.penalty, damping * self.gain)
+            point, share = line_search(problem, self.point, model.step())
+            best, t = (point, share) if point.cost <= best.cost else (best, t)
+        return best, t
 
     def _dual_totals(self, function: Callable[[Piece, Array], list[Array]]) -> list[Array] | None:
         """Of a function of the rows and their moves to the dual point. None if that is infeasible."""
@@ -238,7 +251,7 @@ class Softmax(Model):
 
 
 def build(problem: Problem, point: Point, damping: Damping, wanted: float) -> Softmax | None:
-    """It has no damping, so it ends where the others would ask for the first."""
+    """Its search does its own damping, so it ends where the other models would ask for the first."""
     if damping.level == FIRST_DAMPING:
         return None
     return Softmax(problem, point, drop_level(problem, wanted), problem.movable, problem.penalty)
