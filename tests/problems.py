@@ -446,7 +446,7 @@ def _no_intercept_on_large_targets(rng, case):
 def _a_penalty_for_each_coefficient(rng, case):
     n, size = (
         case.X.shape[1],
-        (1 if case.loss == "logistic" else case.y.std()) / (case.X.std(axis=0) + abs(case.X[0]) + 1e-9),
+        (1 if case.loss == "logistic" else case.y.std() or 1) / (case.X.std(axis=0) + abs(case.X[0]) + 1e-9),
     )
     case.extra = {"penalty_factor": rng.choice([0, 0.3, 1, 5], n), "standardize_penalty": rng.random() < 0.5}
     case.l2 = case.l2 or (not case.l1) * 0.01

@@ -74,6 +74,9 @@ def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients
         ("huge rows", "minimize", 11, "poisson"),
         ("wild rows of no weight", "wide coded", 11, "poisson"),
         ("one hot", "coded", 7, "hinge"),
+        ("wild rows of no weight", "auto", 27, "softmax"),
+        ("partly separable", "sparse", 17, "softmax"),
+        ("float32 dependence", "wide", 24),
         ("float32 beside a coarse column", "auto", 1, "quantile"),
     ],
 )

@@ -16,6 +16,7 @@ from ..proofs.planes import plane_bound
 from ..relax.saturated import leave_out
 
 FADING, FAINTEST = 1e-3, 1e-30  # shares of a column's first curvature: its rows saturate; the floor
+MOST_EXCUSED = 1e-11  # of the cost, as the rounding of one column
 COARSE = 100  # times the noise of the finest column
 
 
@@ -40,7 +41,7 @@ def gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
     )
     gains = problem.steepest(point)[free] ** 2 / (2 * curvature * squares)
     # A larger share could hide a real gain in a column that is merely coarse.
-    return gains, np.minimum(blur * blur / squares / problem.summary.n_rows, COST_DIGITS) * abs(point.cost)
+    return gains, np.minimum(blur * blur / squares / problem.summary.n_rows, MOST_EXCUSED) * abs(point.cost)
 
 
 def _decrement(problem: Problem, point: Point) -> float:

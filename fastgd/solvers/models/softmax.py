@@ -125,6 +125,9 @@ class Softmax(Model):
             step.move * unit,
             0.0 if step.dual_move is None else step.dual_move * unit,
         )
+        # Where no row has curvature left, the model is the penalty alone.
+        idle = ~usable & (l1 > 0)
+        moves[idle, 0] = penalty.on(idle).nearest(np.zeros(idle.sum())) - coef[idle]
         moves[:, 0] = np.where(np.abs(coef + moves[:, 0]) <= 4 * EPS * np.abs(coef), -coef, moves[:, 0])
         self._move, self._dual_move = np.split(self._by_class(moves), 2, axis=2)
         # A direction may seem dependent only because huge rows drown it, or its rows are stranded.
@@ -134,7 +137,7 @@ class Softmax(Model):
             or not np.isfinite(hessian).all()
             or (lacking and bool(stranded or survey.spikes()))
         )
-        self.gain = step.gain
+        self.gain = step.gain + penalty.on(idle).fenchel_gap(coef[idle], slope.ravel()[idle])
 
     def _by_class(self, directions: Array) -> Array:
         full = np.zeros((self.problem.shape[1], int(self._columns.sum()), directions.shape[1]))
