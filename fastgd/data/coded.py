@@ -222,7 +222,7 @@ class CodedRows(Rows):
         first[X.columns] = sums[:, 0]
         centre[dense], first[dense], low[dense], high[dense] = (
             own.origin,
-            own.offset * own.weight,
+            own.mean_remainder * own.weight,
             own.low,
             own.high,
         )

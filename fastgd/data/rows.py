@@ -237,7 +237,7 @@ class Rows(RowBlock, BlockSource):
             summary = self._summary(self._row(int(self.weights.argmax()) if len(self.weights) else 0), wide)
             if not np.isfinite(summary.scatter.sum()):
                 self.refuse_nonfinite()
-            elif summary.weight and (summary.offset**2 > 100 * summary.variance).any():
+            elif summary.weight and (summary.mean_remainder**2 > 100 * summary.variance).any():
                 summary = self._summary(summary.mean, wide)  # that row was an outlier
         if (summary.rounding > FLOAT64_ROUNDING).any():
             summary = replace(summary, rounding=self.own_rounding(summary.low, summary.high))

@@ -21,7 +21,7 @@ def rounding_of(dtype: Any) -> float:
 
 @dataclass(frozen=True)
 class Summary:
-    """The mean is kept as `origin + offset`: one float cannot hold a timestamp's and its fraction.
+    """The mean is kept as `origin + mean_remainder`: one float cannot hold a timestamp's and its fraction.
 
     `scatter` is Σ w·(z − mean)(z − mean)ᵀ, or just its diagonal where the data is wide. `low` and
     `high` are over the rows that have weight. `rounding` is `rounding_of` each feature. Products between
@@ -31,7 +31,7 @@ class Summary:
     n_rows: int
     weight: float
     origin: Array
-    offset: Array
+    mean_remainder: Array
     scatter: Array
     low: Array
     high: Array
@@ -50,13 +50,13 @@ class Summary:
     ) -> "Summary":
         """From the sums and the sums of squares or products about `origin`, and the lows and highs."""
         first, second = sums
-        offset = first / weight if weight else first
-        scatter = second - _square(first, offset, second.ndim)
+        mean_remainder = first / weight if weight else first
+        scatter = second - _square(first, mean_remainder, second.ndim)
         return cls(
             n_rows,
             weight,
             origin,
-            offset,
+            mean_remainder,
             scatter,
             extremes[0],
             extremes[1],
@@ -78,7 +78,7 @@ class Summary:
 
     @property
     def mean(self) -> Array:
-        return self.origin + self.offset
+        return self.origin + self.mean_remainder
 
     @property
     def anchor(self) -> Array:
@@ -113,7 +113,7 @@ class Summary:
 
     def mean_about(self, centre: Array) -> Array:
         """The mean of the first columns less `centre`, with all its digits."""
-        return (self.origin[: len(centre)] - centre) + self.offset[: len(centre)]
+        return (self.origin[: len(centre)] - centre) + self.mean_remainder[: len(centre)]
 
     def diagonal_only(self) -> "Summary":
         return replace(self, scatter=self._diagonal.copy())
@@ -121,14 +121,14 @@ class Summary:
     def only(self, features: Any, targets: Any) -> "Summary":
         """Of these columns, in this order."""
         order = np.append(features, np.add(self.n_features, targets))
-        vectors = {name: getattr(self, name)[order] for name in ("origin", "offset", "low", "high")}
+        vectors = {name: getattr(self, name)[order] for name in ("origin", "mean_remainder", "low", "high")}
         scatter = self.scatter[order] if self.wide else self.scatter[order].take(order, axis=1)
         return replace(self, scatter=scatter, rounding=self.rounding[features], **vectors)
 
     def widened(self, used: Array, n: int) -> "Summary":
         """The diagonal, for n features of which it has the `used` ones. The others are 0."""
         places, fields = np.append(used, n + np.arange(self.n_targets)), {}
-        for name in ("origin", "offset", "low", "high", "scatter"):
+        for name in ("origin", "mean_remainder", "low", "high", "scatter"):
             fields[name] = np.zeros(n + self.n_targets)
             fields[name][places] = self._diagonal if name == "scatter" else getattr(self, name)
         rounding = np.full(n, self.rounding.min(initial=1.0))
@@ -142,13 +142,13 @@ class Summary:
         """For a y that is 1 in this share of the weight, and else 0. Its products with X are not kept."""
         scatter = self.scatter.copy()
         scatter[(-1,) * scatter.ndim] = self.weight * share * (1 - share)
-        last = {"origin": share, "offset": 0.0, "low": share == 1, "high": share > 0}
+        last = {"origin": share, "mean_remainder": 0.0, "low": share == 1, "high": share > 0}
         vectors: Any = {name: np.append(getattr(self, name)[:-1], value) for name, value in last.items()}
         return replace(self, scatter=scatter, **vectors)
 
     def beside(self, others: "Iterable[Summary]") -> "Summary":
         """The diagonal, with the targets of other summaries of the same rows after its own."""
-        whole, names = self.diagonal_only(), ("origin", "offset", "low", "high", "scatter")
+        whole, names = self.diagonal_only(), ("origin", "mean_remainder", "low", "high", "scatter")
         parts = [[getattr(whole, name) for name in names]]
         for other in map(Summary.diagonal_only, others):
             parts.append([getattr(other, name)[self.n_features :].copy() for name in names])
@@ -162,7 +162,7 @@ class Summary:
         n_rows, weight = self.n_rows + other.n_rows, self.weight + other.weight
         if not light.weight:
             return replace(heavy, n_rows=n_rows)
-        gap = light.mean_about(heavy.origin) - heavy.offset
+        gap = light.mean_about(heavy.origin) - heavy.mean_remainder
         shift = gap * (light.weight / weight)
         scatter = (
             self._diagonal + other._diagonal if self.wide or other.wide else self.scatter + other.scatter
@@ -173,7 +173,7 @@ class Summary:
             n_rows,
             weight,
             heavy.origin,
-            heavy.offset + shift,
+            heavy.mean_remainder + shift,
             scatter,
             low,
             high,

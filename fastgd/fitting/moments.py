@@ -12,7 +12,7 @@ from ..data.source import Names
 from ..data.summary import Summary
 from ..losses import LEAST_SQUARES
 from .scaler import check_range
-from .stored import State, Stored, migrated_summary, stored_summary
+from .stored import State, Stored, migrated_summary, restored_summary, stored_summary
 
 MAX_FEATURES = 16_384  # 2 GB of moments
 
@@ -66,7 +66,7 @@ class Moments(Stored):
 
     @property
     def _summary(self) -> Summary | None:
-        return Summary(**self._fields) if self._fields else None
+        return restored_summary(self._fields) if self._fields else None
 
     def __repr__(self) -> str:
         return f"Moments({self.n_rows} rows, {self.n_features} features)"

@@ -22,7 +22,7 @@ from .options import SGD, Settings
 from .prepare import Prepared
 from .scaler import check_range
 from .slopes import check_slope
-from .stored import State, migrated_summary, stored_summary
+from .stored import State, migrated_summary, restored_summary, stored_summary
 
 LEAP = 10  # times the earlier mean of y
 
@@ -57,12 +57,12 @@ class Stream:
             else kept
             for name, kept in state["summary"].items()
         }
-        return cls(Summary(**fields), state["learners"], state["loss_name"], state["checksum"])
+        return cls(restored_summary(fields), state["learners"], state["loss_name"], state["checksum"])
 
     @classmethod
     def from_states(cls, states: list[State], version: int, loss_name: str) -> "Stream":
         """From formats 1 and 2, which had a whole summary for each model."""
-        first, *others = (Summary(**migrated_summary(state["summary"], version)) for state in states)
+        first, *others = (restored_summary(migrated_summary(state["summary"], version)) for state in states)
         learners = [
             {name: state["online"][name] for name in ("iterate", "visits", "steepest_row")}
             | {"optimizer": state.get("optimizer", ())}
@@ -132,7 +132,7 @@ def sgd_pass(
             learner["visits"],
             learner.get("steepest_row", 0.0),
             learner.get("residual", 0.0),
-            curved and Summary(**curved),
+            curved and restored_summary(curved),
         )
         epochs = solver._epochs(
             Descent(problem, *solver._shift_and_scale(summary, scaling, penalty.l2), 0.0, 1.0)

@@ -19,10 +19,15 @@ from ..data.summary import FLOAT64_ROUNDING, Summary
 FORMAT = 3
 State = dict[str, Any]
 SUMMARY_FIELDS = "n_rows", "weight", "origin", "offset", "scatter", "low", "high", "rounding", "n_counted"
+ATTRIBUTES = {"offset": "mean_remainder"}  # where they differ from the stored names
 
 
 def stored_summary(summary: Summary) -> State:
-    return {name: getattr(summary, name) for name in SUMMARY_FIELDS}
+    return {name: getattr(summary, ATTRIBUTES.get(name, name)) for name in SUMMARY_FIELDS}
+
+
+def restored_summary(fields: State) -> Summary:
+    return Summary(**{ATTRIBUTES.get(name, name): value for name, value in fields.items()})
 
 
 def migrated_summary(fields: State, version: int) -> State:

@@ -96,9 +96,10 @@ def _predictions(X: Any, dtype: Any) -> None:
 def _solvers(X: Any, loss: Loss) -> None:
     """The kernels that work on a Hessian, or on a sparse matrix's columns or dual variables."""
     y = np.arange(M) % 2 + (loss.y_excess(0.0) > 0 if loss.vectorised else 0)
-    fit(X, y, loss=loss, l1=1e-3, l2=1e-3, tol=0, max_iter=3)
+    options: Any = {"loss": loss._declared(*loss), "l1": 1e-3, "l2": 1e-3, "tol": 0, "max_iter": 3}
+    fit(X, y, **options)
     if isinstance(X, CSR):
-        fit(X._replace(n_features=1 << 11), y, loss=loss, l1=1e-3, l2=1e-3, tol=0, max_iter=3)
+        fit(X._replace(n_features=1 << 11), y, **options)
 
 
 def _small_fits(X: Any, y: Any, loss: Any) -> None:

@@ -143,13 +143,13 @@ def _updated(rule: Any, theta: Any, **others: Any) -> Any:
 
 @inline
 def optimised(
-    rule: Optimizer, coef: Any, g: Any, slots: Any, moment: tuple[float, int], inverse_variance: Any
+    rule: Optimizer, coef: Any, g: Any, slots: Any, step_info: tuple[float, int], inverse_variance: Any
 ) -> Any:
-    """The new coefficients and slots at the `moment` (lr, t). The rule sees scaled features, if they are."""
+    """The new coefficients and slots for `step_info`, (lr, t). The rule sees the scaled features."""
     if inverse_variance is None:
-        return updated(rule, coef, g, slots, *moment)
+        return updated(rule, coef, g, slots, *step_info)
     root = math.sqrt(inverse_variance)
-    scaled, kept = updated(rule, simd.where_positive(root, coef / root, root), g * root, slots, *moment)
+    scaled, kept = updated(rule, simd.where_positive(root, coef / root, root), g * root, slots, *step_info)
     return scaled * root, kept
 
 
@@ -159,10 +159,10 @@ def weight_unit(scaling: Scaling | None) -> float:
 
 
 @inline
-def optimise_intercept(rule: Optimizer, work: Buffer, g: float, moment: tuple[float, int]) -> None:
+def optimise_intercept(rule: Optimizer, work: Buffer, g: float, step_info: tuple[float, int]) -> None:
     """`work` is as in `kernels.workspace`."""
     numbers = slot_numbers(rule)
-    work[0, 0], slots = updated(rule, work[0, 0], g, simd.take(work[0, 1:], numbers), *moment)
+    work[0, 0], slots = updated(rule, work[0, 0], g, simd.take(work[0, 1:], numbers), *step_info)
     for slot in numbers:
         work[0, 1 + slot] = slots[slot]
 

@@ -1,6 +1,6 @@
 """The kernels in plain NumPy, written to be read beside a textbook.
 
-Each has the name and the signature of its compiled twin, computes in float64, and trusts its
+Each has the name and the signature of the compiled function, computes in float64, and trusts its
 arguments. It shares no arithmetic with the kernels, so that each can check the other.
 """
 

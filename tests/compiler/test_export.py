@@ -151,11 +151,9 @@ def test_every_family_from_c(tmp_path, rng):
         outs, result = np.zeros((2, 400)), ctypes.c_double()
         x_at, y_at, ours, theirs = (a.ctypes.data_as(ctypes.POINTER(ctypes.c_double)) for a in (X, y, *outs))
         assert getattr(library, function.__name__)(ctypes.byref(result), x_at, y_at, ours) == 0
-        return (
-            result.value == function.ctypes(x_at, y_at, theirs)
-            and outs[0].any()
-            and (outs[0] == outs[1]).all()
-        )
+        assert result.value == function.ctypes(x_at, y_at, theirs), function.__name__
+        np.testing.assert_array_equal(*outs, function.__name__)
+        return outs[0].any()
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(same_bits, functions * 20))

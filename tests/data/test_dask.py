@@ -22,7 +22,7 @@ BLOCKS = (100, 0, 1, 249, 50), (2, 3)
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
         LocalCluster(
             n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **options

@@ -133,7 +133,7 @@ class DeviceRows(RowBlock):
         for _ in range(3):  # the first row may be an outlier, or have no weight
             summary = self._about(origin, wide, weight)
             inside = (summary.low <= origin) & (origin <= summary.high)
-            if not weight or (inside & ~(summary.offset**2 > 100 * summary.variance)).all():
+            if not weight or (inside & ~(summary.mean_remainder**2 > 100 * summary.variance)).all():
                 break
             origin = np.clip(np.nan_to_num(summary.mean), summary.low, summary.high)
         return replace(summary, n_counted=counted)

@@ -63,13 +63,13 @@ def _apply(
 ) -> None:
     """Steps along the gradient in `sums`, and clears it. `batch` is its number and its size."""
     (update, size), zero = batch, simd.zeros(model)
-    moment = lr_at(step, update), step.done + update + 1, size
+    step_info = lr_at(step, update), step.done + update + 1, size
     for j in range(0, n, simd.lanes(zero)):
         gradient = simd.load(sums, COEF + j, zero)
-        store_coef(model, j, updated_vector(rule, step, model, j, gradient, moment), n)
+        store_coef(model, j, updated_vector(rule, step, model, j, gradient, step_info), n)
         simd.store(sums, COEF + j, zero)
     if len(work) > n:
-        update_intercept(rule, step, work, sums[GRADIENT], moment)
+        update_intercept(rule, step, work, sums[GRADIENT], step_info)
     sums[GRADIENT] = 0.0
 
 

@@ -42,12 +42,12 @@ def _by_row(
         if len(step.out):
             step.out[visit] = with_offset(h, targets, i)
         value, slope = row_loss(loss, h, targets, i)
-        total, moment = total + value, (lr_at(step, visit), step.done + visit + 1, 1)
+        total, step_info = total + value, (lr_at(step, visit), step.done + visit + 1, 1)
         for j in range(0, n, simd.lanes(zero)):
             (x,) = products.shifted_tile(X, (i,), j, zero, None, shift)
-            store_coef(model, j, updated_vector(rule, step, model, j, x * slope, moment), n)
+            store_coef(model, j, updated_vector(rule, step, model, j, x * slope, step_info), n)
         if len(work) > n:
-            update_intercept(rule, step, work, slope, moment)
+            update_intercept(rule, step, work, slope, step_info)
     put_back(model, work, n)
     return total
 

@@ -28,7 +28,7 @@ def optimise_pass(
     slots: Output,
     x: Input,
     factors: Any,
-    moment: tuple[float, int],
+    step_info: tuple[float, int],
     writing: int,
 ) -> bool:
     """A dry run, or the update itself. Returns whether all is finite: times 0, any other number gives NaN."""
@@ -39,7 +39,7 @@ def optimise_pass(
         left = len(x) - j
         coef = simd.load(theta, x0 + j, zero, left)
         before = simd.load(slots, (numbers, x0 + j), zero, left)
-        coef, after = updated(rule, coef, simd.load(x, j, zero, left) * of_x + l2 * coef, before, *moment)
+        coef, after = updated(rule, coef, simd.load(x, j, zero, left) * of_x + l2 * coef, before, *step_info)
         check = zero * simd.rounded_to(theta, coef)
         for slot in numbers:
             check += zero * after[slot]
@@ -50,7 +50,7 @@ def optimise_pass(
             _store_first(theta, x0 + j, coef, left)
     if x0:
         intercept, kept = updated(
-            rule, np.float64(theta[0]), of_intercept, simd.take(slots[:, 0], numbers), *moment
+            rule, np.float64(theta[0]), of_intercept, simd.take(slots[:, 0], numbers), *step_info
         )
         fault = theta.dtype.type(intercept) * 0.0
         for slot in numbers:
@@ -69,13 +69,13 @@ def optimise(
     slots: Output,
     x: Input,
     factors: tuple[float, float, float],
-    moment: tuple[float, int],
+    step_info: tuple[float, int],
 ) -> bool:
-    """Updates at the `moment` (lr, t), if all stays finite. Returns whether it did.
+    """Updates for `step_info`, (lr, t), if all stays finite. Returns whether it did.
 
     For `factors` (a, b, l2), the gradient is a for the intercept and b·x + l2·coef for the rest.
     """
     writing = 0
-    while writing < 2 and optimise_pass(rule, theta, slots, x, factors, moment, writing):
+    while writing < 2 and optimise_pass(rule, theta, slots, x, factors, step_info, writing):
         writing += 1
     return writing == 2

@@ -27,12 +27,14 @@ def _l2(scaling: Scaling | None, j: int, like: Any, shared: float) -> Any:
 
 
 @inline
-def updated_vector(rule: Optimizer | None, step: Step, model: Buffer, j: int, total: Any, moment: Any) -> Any:
+def updated_vector(
+    rule: Optimizer | None, step: Step, model: Buffer, j: int, total: Any, step_info: Any
+) -> Any:
     """The coefficients from j on, after a batch whose gradient sums to `total`.
 
-    The rows of `model` are the coefficients and then the slots. `moment` is lr, t and the batch's size.
+    The rows of `model` are the coefficients and then the slots. `step_info` is lr, t and the batch's size.
     """
-    (lr, t, size), coef = moment, simd.load(model, (0, j), total)
+    (lr, t, size), coef = step_info, simd.load(model, (0, j), total)
     if rule is None:
         decayed = coef * l2_decay_at(step.scaling, j, total, 1 - lr * step.l2)
         moved = simd.multiply_add(scaled(total, step.scaling, j), -lr / size, decayed)
@@ -48,8 +50,8 @@ def updated_vector(rule: Optimizer | None, step: Step, model: Buffer, j: int, to
 
 
 @inline
-def update_intercept(rule: Optimizer | None, step: Step, work: Buffer, total: float, moment: Any) -> None:
-    lr, t, size = moment
+def update_intercept(rule: Optimizer | None, step: Step, work: Buffer, total: float, step_info: Any) -> None:
+    lr, t, size = step_info
     if rule is None:
         work[0, 0] += -lr / size * total
     else:

@@ -42,7 +42,7 @@ from .products import (
 )
 from .slopes import new_notes, to_slopes
 
-Moment = tuple[float, int]  # lr and t
+StepInfo = tuple[float, int]  # lr and t
 Clock = tuple[float, float, float]
 
 
@@ -64,9 +64,11 @@ def _l2(scaling: Scaling | None, j: int, shared: float) -> float:
 
 
 @inline
-def _update_feature(rule: Optimizer | None, step: Step, row: Output, j: int, g: Any, moment: Moment) -> None:
+def _update_feature(
+    rule: Optimizer | None, step: Step, row: Output, j: int, g: Any, step_info: StepInfo
+) -> None:
     """`row` is feature j's part of `work`. Its gradient, before `l2`, is the product of the pair `g`."""
-    (totals, factor), lr, zero = g, moment[0], simd.register(row)
+    (totals, factor), lr, zero = g, step_info[0], simd.register(row)
     for c in range(0, row.shape[1], simd.lanes(zero)):
         coef, total = simd.load(row, (0, c), zero), simd.load(totals, c, zero, row.shape[1] - c)
         if rule is None:
@@ -79,29 +81,29 @@ def _update_feature(rule: Optimizer | None, step: Step, row: Output, j: int, g: 
                 total * (factor / weight_unit(step.scaling)) + _l2(step.scaling, j, step.l2) * coef,
             )
             slots = simd.load(row[1:], (numbers, c), zero)
-            coef, slots = optimised(rule, coef, slope, slots, moment, _inverse_variance(step.scaling, j))
+            coef, slots = optimised(rule, coef, slope, slots, step_info, _inverse_variance(step.scaling, j))
             simd.store(row[1:], (numbers, c), slots)
         simd.store(row, (0, c), coef)
 
 
 @inline
-def _update_intercepts(rule: Optimizer | None, step: Step, row: Output, g: Any, moment: Moment) -> None:
+def _update_intercepts(rule: Optimizer | None, step: Step, row: Output, g: Any, step_info: StepInfo) -> None:
     totals, factor = g
     for c in range(row.shape[1]):
         if rule is None:
-            row[0, c] -= moment[0] * factor * totals[c]
+            row[0, c] -= step_info[0] * factor * totals[c]
         else:
-            optimise_intercept(rule, row.T[c:], totals[c] * factor / weight_unit(step.scaling), moment)
+            optimise_intercept(rule, row.T[c:], totals[c] * factor / weight_unit(step.scaling), step_info)
 
 
 @inline
-def _update(rule: Optimizer | None, step: Step, work: Output, at: Any, g: Any, moment: Moment) -> None:
+def _update(rule: Optimizer | None, step: Step, work: Output, at: Any, g: Any, step_info: StepInfo) -> None:
     """Of row `place` of `work`, whose features begin at row `x0`."""
     place, x0 = at
     if place < x0:
-        _update_intercepts(rule, step, work[0], g, moment)
+        _update_intercepts(rule, step, work[0], g, step_info)
     else:
-        _update_feature(rule, step, work[place], place - x0, g, moment)
+        _update_feature(rule, step, work[place], place - x0, g, step_info)
 
 
 @kernel
@@ -139,14 +141,14 @@ def _dense_batch(
 
 @inline
 def _dense_update(
-    rule: Optimizer | None, step: Step, work: Output, x0: int, size: int, memory: Any, moment: Moment
+    rule: Optimizer | None, step: Step, work: Output, x0: int, size: int, memory: Any, step_info: StepInfo
 ) -> None:
     _, row, h, gradient, _ = memory
     for place in range(len(work)):
         if size == 1:
-            _update(rule, step, work, (place, x0), (h[0], row[place]), moment)
+            _update(rule, step, work, (place, x0), (h[0], row[place]), step_info)
         else:
-            _update(rule, step, work, (place, x0), (gradient[place], 1 / size), moment)
+            _update(rule, step, work, (place, x0), (gradient[place], 1 / size), step_info)
             clear(gradient[place])
 
 
@@ -162,9 +164,12 @@ def dense_epoch(
     row[0] = 1  # which a row with no intercept overwrites
     memory = block, row, by_output(size, k, theta), gradient, new_notes(theta)
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, moment = min(start + step.batch_size, len(order)), (lr_at(step, update), step.done + update + 1)
+        stop, step_info = (
+            min(start + step.batch_size, len(order)),
+            (lr_at(step, update), step.done + update + 1),
+        )
         total += _dense_batch(X, targets, order, (start, stop), theta, loss, step, memory)
-        _dense_update(rule, step, work, len(work) - X.shape[1], stop - start, memory, moment)
+        _dense_update(rule, step, work, len(work) - X.shape[1], stop - start, memory, step_info)
     return total
 
 
@@ -223,7 +228,10 @@ def _sparse_updates(
     for place in range(always):
         listed[place], ranks[place] = place, place + 1
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, moment = min(start + step.batch_size, len(order)), (lr_at(step, update), step.done + update + 1)
+        stop, step_info = (
+            min(start + step.batch_size, len(order)),
+            (lr_at(step, update), step.done + update + 1),
+        )
         count = always
         for visit in range(start, stop):
             simd.prefetch(X.indptr, row_at(order, visit + 2 * AHEAD))
@@ -243,10 +251,10 @@ def _sparse_updates(
             for at in entries(X, order[visit]):
                 j, x = entry(X, at, origin)
                 add_multiple(x, h[0], totals[ranks[x0 + np.int64(j)] - 1])
-        clock = _tick(step.scaling, step, moment[0], clock) if len(settled) else clock
+        clock = _tick(step.scaling, step, step_info[0], clock) if len(settled) else clock
         for rank in range(count):
             place = listed[rank]
-            _update(rule, step, work, (place, x0), (totals[rank], 1 / (stop - start)), moment)
+            _update(rule, step, work, (place, x0), (totals[rank], 1 / (stop - start)), step_info)
             clear(totals[rank])
             if rank >= always:
                 ranks[place] = 0

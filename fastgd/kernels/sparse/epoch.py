@@ -40,7 +40,7 @@ def _l2(scaling: Scaling | None, columns: Any, shared: float) -> Any:
 
 
 @inline
-def _update_columns(rule: Optimizer, step: Step, model: Buffer, columns: Any, g: Any, moment: Any) -> None:
+def _update_columns(rule: Optimizer, step: Step, model: Buffer, columns: Any, g: Any, step_info: Any) -> None:
     """Gathers a tuple of columns from `model` into vectors. A column may repeat, with its g."""
     coef, numbers = simd.pack(simd.take(model[:, 0], columns)), slot_numbers(rule)
     slots = simd.take_columns(model[:, 1:], columns, numbers)
@@ -49,7 +49,7 @@ def _update_columns(rule: Optimizer, step: Step, model: Buffer, columns: Any, g:
         coef,
         g + _l2(step.scaling, columns, step.l2) * coef,
         slots,
-        moment,
+        step_info,
         _inverse_variance(step.scaling, columns),
     )
     simd.put_columns(model, columns, (0,), (coef,))
@@ -58,13 +58,13 @@ def _update_columns(rule: Optimizer, step: Step, model: Buffer, columns: Any, g:
 
 @inline
 def _update_listed(
-    rule: Optimizer, step: Step, model: Buffer, columns: Input, totals: Input, factor: float, moment: Any
+    rule: Optimizer, step: Step, model: Buffer, columns: Input, totals: Input, factor: float, step_info: Any
 ) -> None:
     """Of distinct columns, whose gradients are `factor` times `totals`."""
     for first in range(0, len(columns), LANES):
         places = simd.capped(simd.span(first, LANES), len(columns) - 1)
         g = simd.rounded_to(model, simd.pack(simd.take(totals, places))) * factor
-        _update_columns(rule, step, model, simd.take(columns, places), g, moment)
+        _update_columns(rule, step, model, simd.take(columns, places), g, step_info)
 
 
 @inline
@@ -81,7 +81,10 @@ def _epoch(
     # A batch's gradient: `totals` for `count` distinct `columns`, and where each column is, from 1.
     totals, columns, places, count = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64), -1
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, moment = min(start + step.batch_size, len(order)), (lr_at(step, update), step.done + update + 1)
+        stop, step_info = (
+            min(start + step.batch_size, len(order)),
+            (lr_at(step, update), step.done + update + 1),
+        )
         share, slopes = 1 / ((stop - start) * weight_unit(step.scaling)), 0.0
         for visit in range(start, stop):
             prefetch_rows(X, targets, order, visit)
@@ -98,7 +101,7 @@ def _epoch(
             total, slopes = total + value, slopes + slope
             if lazy and rising and stop - start == 1 and _is_none(origin):  # the row is its own gradient
                 row = slice(X.indptr[i], X.indptr[i + np.uint64(1)])
-                _update_listed(rule, step, model, X.indices[row], X.data[row], slope * share, moment)
+                _update_listed(rule, step, model, X.indices[row], X.data[row], slope * share, step_info)
                 continue
             if count < 0:  # so that most epochs never touch these pages
                 count = 0 if lazy else n
@@ -110,14 +113,14 @@ def _epoch(
                     columns[count], places[j], count = j, count + 1, count + 1
                 totals[places[j] - 1] += slope * x
         if count > 0:
-            _update_listed(rule, step, model, columns[:count], totals[:count], share, moment)
+            _update_listed(rule, step, model, columns[:count], totals[:count], share, step_info)
             for place in range(count):
                 totals[place] = 0.0
                 if lazy:
                     places[columns[place]] = 0
             count = 0 if lazy else n
         if len(work) > n:
-            optimise_intercept(rule, work, slopes * share, moment)
+            optimise_intercept(rule, work, slopes * share, step_info)
     return total
 
 

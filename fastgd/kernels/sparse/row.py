@@ -100,12 +100,12 @@ def _new_values(
     rule: Optimizer | None, coef: Any, x: Any, slots: Input, at: Any, how: Any, new: Any, k: int
 ) -> Any:
     """Puts them and their slots in the pair `new`, from k on. Returns NaN for a bad slot, or 0."""
-    move, slope, moment = how
+    move, slope, step_info = how
     if rule is None:
         simd.store(new[0], (0, k), plainly_updated(coef, x, move))
         return simd.keep_first(coef, 0)
     numbers = slot_numbers(rule)
-    moved, after = updated(rule, coef, x * slope, simd.take_columns(slots, at, numbers), *moment)
+    moved, after = updated(rule, coef, x * slope, simd.take_columns(slots, at, numbers), *step_info)
     simd.store(new[0], (0, k), moved)
     simd.store(new[1], (numbers, k), after)
     faults = after[0] * 0.0
@@ -145,10 +145,10 @@ def _dense_pass(
     rule: Optimizer | None, x: Buffer, theta: Output, slots: Output, how: Any, l2: float, passes: Any
 ) -> bool:
     """Of the dense step. Pass 0 is a dry run, and pass 1 writes."""
-    move, slope, moment = how
+    move, slope, step_info = how
     for writing in range(passes[0], passes[1]):
         if rule is not None:
-            if not optimise_pass(rule, theta, slots, x, (slope, slope, l2), moment, writing):
+            if not optimise_pass(rule, theta, slots, x, (slope, slope, l2), step_info, writing):
                 return False
         elif writing:
             update(x, theta, move)

@@ -43,8 +43,8 @@ def _optimised(descent: Descent, point: Point, lr: float, rule: Optimizer, state
     slope, z = point.slope.copy(), np.divide(point.x, root, np.zeros(problem.shape), where=root > 0)
     slope[1:] += slope[0] * per_feature(descent.lever, z) + problem.penalty.l2 * point.x[1:]
     z[0] -= dot(descent.lever, point.x[1:])
-    g, moment = (descent.factor * root * slope).ravel(), (lr, updates_in(state) + 1)
-    if not optimise(rule, z.reshape(-1), slots_in(state, z.size), g[1:], (g[0], 1.0, 0.0), moment):
+    g, step_info = (descent.factor * root * slope).ravel(), (lr, updates_in(state) + 1)
+    if not optimise(rule, z.reshape(-1), slots_in(state, z.size), g[1:], (g[0], 1.0, 0.0), step_info):
         return point._replace(cost=np.inf)
     count_update(state)
     x = np.where(root > 0, z * root, point.x)

@@ -25,7 +25,7 @@ class Quadratic:
         self._negligible = 1e-24 * problem.j0
         # The residual's mean is kept apart from its variance, so neither offset eats the other.
         self._anchor = np.append(summary.origin[-1], np.zeros(problem.n))
-        self._level, self._half_variance = -float(summary.offset[-1]), 0.5 * float(covariance[-1, -1])
+        self._level, self._half_variance = -float(summary.mean_remainder[-1]), 0.5 * float(covariance[-1, -1])
         self._slope = -covariance[-1, :-1]
 
     def _terms(self, x: Array) -> float:

@@ -114,7 +114,10 @@ class DenseHessian(Hessian):
         survey, moments, view = self._survey, self._moments, self._view or (lambda rows: rows)
         raw = np.zeros((survey.n, directions.shape[1]))
         raw[self._kept] = directions * self._unit[:, None]
-        origin, offset = moments.origin[:-1] * survey.intercept, moments.offset[:-1] * survey.intercept
+        origin, offset = (
+            moments.origin[:-1] * survey.intercept,
+            moments.mean_remainder[:-1] * survey.intercept,
+        )
         products = survey.rows.reduce(lambda rows: view(rows).probe(origin, offset, raw)) * self._scale
         ridge = (self._penalty.l2 * raw.T).T
         cross = (products[: survey.n] + ridge)[self._kept] * self._unit[:, None]
