@@ -93,7 +93,7 @@ def _predictions(X: Any, dtype: Any) -> None:
         model.predict(X, offset=offset)
 
 
-def _solvers(X: Any, loss: Loss) -> None:
+def _solvers(X: Any, loss: Any) -> None:
     """The kernels that work on a Hessian, or on a sparse matrix's columns or dual variables."""
     y = np.arange(M) % 2 + (loss.y_excess(0.0) > 0 if loss.vectorised else 0)
     options: Any = {"loss": loss._declared(*loss), "l1": 1e-3, "l2": 1e-3, "tol": 0, "max_iter": 3}

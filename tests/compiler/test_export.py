@@ -144,7 +144,7 @@ def test_every_family_from_c(tmp_path, rng):
     library, X, y = (
         ctypes.CDLL(str(tmp_path / "all.so")),
         rng.normal(size=(M, N)),
-        rng.integers(2, size=M) * 1.0,
+        np.arange(1.0, M + 1) % 2,
     )
 
     def same_bits(function):
