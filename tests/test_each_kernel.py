@@ -57,7 +57,7 @@ def test_epochs_and_steps(rng, hold, rule):
 
 
 def test_a_few_rows_of_a_wide_sparse_matrix(rng):
-    X = scipy.sparse.random_array((3, 5000), density=0.002, format="csr", rng=rng)
+    X = scipy.sparse.csr_array(rng.random((3, 5000)) < 0.002, dtype=float)
     both("sgd_epoch", X, np.ones(3), np.zeros(5001), 0.1, sampling="cyclic")
 
 
