@@ -320,7 +320,6 @@ SECTIONS = {
     "fit": lambda: table(("X", "ms", "MB of X", "extra MB"), [fit_row(*shape) for shape in FITS]),
     "small": lambda: table(("call", "µs", "× NumPy"), small_rows()),
     "threads": lambda: table(threads.HEADER, threads.rows()),
-    "launch": threads.overhead_text,
     "startup": startup_table,
     "jobs": lambda: table(("job", "X", "ms", "fastest peer", "× peer"), whole_jobs()),
 }

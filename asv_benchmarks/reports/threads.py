@@ -1,4 +1,4 @@
-"""What the threads gain, and what they cost. `cpu.py` publishes it."""
+"""What the threads gain. `cpu.py` publishes it."""
 
 import timeit
 
@@ -6,15 +6,10 @@ import numba
 import numpy as np
 
 import fastgd
-from fastgd.compiler import Buffer, inline, kernel
-from fastgd.compiler.sharing import as_job
-from fastgd.data.threads import board
-from fastgd.kernels.crew import next_task, share
 
 from ..benchmarks import common, loops
 
 HEADER = "rows", "µs", "× one thread", "× a `prange` loop", "share of a threaded read"
-LAUNCHES, TASKS = 2000, 200_000
 
 
 @numba.njit(parallel=True)
@@ -52,34 +47,6 @@ def scaling_row(m: int) -> list[object]:
         *(lambda run=run: timeit.timeit(run, number=calls) for run in runs), rest=0.1
     )
     return [f"{m:,}", ours / calls * 1e6, *(other / ours for other in others)]
-
-
-@inline
-def _claim(crew: Buffer, tasks: int) -> None:
-    while next_task(crew) < tasks:
-        pass
-
-
-@kernel
-def empty_pass(crew: Buffer, tasks: int) -> None:
-    job = as_job(_claim, (crew, tasks))
-    share(crew, job, job)
-
-
-def overhead_text() -> str:
-    threads = fastgd.get_num_threads()
-
-    def launch(tasks: int) -> None:
-        with board(threads) as crew:
-            empty_pass(crew, tasks)
-
-    few, many = common.fastest(
-        lambda: timeit.timeit(lambda: launch(threads), number=LAUNCHES), lambda: launch(TASKS)
-    )
-    return (
-        f"From Python, a pass of empty tasks takes {few / LAUNCHES * 1e6:.1f} µs to launch, "
-        f"and {many / TASKS * 1e9:.0f} ns for each task."
-    )
 
 
 def rows() -> list[list[object]]:
