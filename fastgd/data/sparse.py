@@ -224,14 +224,16 @@ class SparseRows(Rows):
         return int(row), column_label(self.names, int(self.X.indices[entry])), self.X.data[entry]
 
     def probe(self, origin: Array, offset: Array, directions: Array) -> Array:
-        applied, rest = self.split(origin)
-        rest = rest + offset
+        """A column with zeros has an origin only if the weights leave it all but constant."""
+        applied, unapplied = self.split(origin)
+        if np.any(unapplied):
+            return self._filled(unapplied != 0).probe(origin, offset, directions)
         total = np.zeros((self.n_features + directions.shape[1], directions.shape[1]))
         for block in self.pieces(directions.shape[1]):  # P is dense
             Z = block.matrix(applied)
-            P = Z @ directions - rest @ directions
+            P = Z @ directions - offset @ directions
             weighted = block.weighted(P.T).T
-            total += np.vstack([Z.T @ weighted - np.outer(rest, weighted.sum(axis=0)), P.T @ weighted])
+            total += np.vstack([Z.T @ weighted - np.outer(offset, weighted.sum(axis=0)), P.T @ weighted])
         return total
 
     def largest_row(self, shift: Array, inverse_variance: Array, x0: float) -> float:

@@ -56,18 +56,22 @@ def _route(problem: Problem) -> Route:
 def _moderated(problem: Problem, point: Point, bound: Bound, allowed: Allowed) -> Point:
     """A point that the bound proves too, but with moderate coefficients if those of `point` are huge.
 
-    With a kink or separable classes, the minima can form an endless region, in which Newton's steps wander.
-    A faint ridge finds its near end. A model that separates the classes costs ever less as it is scaled up.
+    With a kink or separable classes, the minima can form an endless region, in which Newton's steps wander,
+    and so do those on wide data along dependent columns. A faint ridge finds the region's near end.
+    A model that separates the classes costs ever less as it is scaled up.
     """
     summary, loss, wanted = problem.summary, problem.loss, allowed(point)
-    if problem.penalty.has_l2 or not (loss.has_kink or (loss.can_saturate and point.cost <= wanted)):
+    unguarded = summary.wide and np.any(problem.penalty.free)
+    if not (loss.has_kink or unguarded or (loss.can_saturate and point.cost <= wanted)):
         return point
     sizes = summary.high - summary.low if problem.intercept else np.maximum(summary.high, -summary.low)
     sizes = per_feature(sizes[:-1] / (sizes[-1] if loss.of_residual else 1.0), point.x)
     if not HUGE < np.abs(point.x[1:] * sizes).max() < np.inf:
         return point
-    l1, _, low, high = problem.penalty.fields
-    ridged = problem.with_penalty(Penalty(l1, max(FAINT * problem.j0, wanted / HUGE) * sizes**2, low, high))
+    (l1, l2, low, high), faint = problem.penalty.fields, max(FAINT * problem.j0, wanted / HUGE) * sizes**2
+    if np.all(l2 >= faint):
+        return point
+    ridged = problem.with_penalty(Penalty(l1, np.maximum(l2, faint), low, high))
     *_, last = until_ended(auto(ridged, None, np.divide(wanted / 4, problem.j0)), MODERATING_STEPS)
     x = problem.from_raw(last.theta)
     trials = (problem.measure(problem.moved(x, factor * x)) for factor in (0, 1, 3, 7))

@@ -11,6 +11,7 @@ from .progress import rounding
 COST_NOISE = 1e-12  # relative
 MAX_TRIALS = 40
 ARMIJO, WOLFE = 1e-4, 0.8  # the shares of its promise that a step must gain, or keep as a slope
+LEVELLED = 10  # times as far as the first slope would take to gain what a far too long step did
 SHORTFALL = 0.3  # of the first slope, which Newton's step keeps in an exponential tail: 1 / e is just above
 
 
@@ -38,6 +39,9 @@ def line_search(
             if gain >= -ARMIJO * promised:
                 return trial, t
             noise = COST_NOISE * abs(start.cost) + rounding(problem, x, abs(problem.j0))[0]
+            if gain > noise:  # the cost has levelled off long before, and the rest of the step is runaway
+                t *= LEVELLED * gain / -promised
+                continue
             if gain >= -noise and -linear_change(problem, trial, start.x) <= -WOLFE * promised:
                 return trial, t
             t *= min(0.5, max(0.01, np.divide(promised, 2 * (promised + gain))))  # by a parabola

@@ -78,6 +78,8 @@ def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients
         ("partly separable", "sparse", 17, "softmax"),
         ("float32 dependence", "wide", 24),
         ("float32 beside a coarse column", "auto", 1, "quantile"),
+        ("a small l2 on separable classes", "sparse", 1, "hinge"),
+        ("one hot", "wide sparse", 20),
     ],
 )
 def test_the_hardest_cases_of_the_attack(case):
@@ -185,3 +187,18 @@ def test_wide_dense_data_needs_no_square_matrix(rng):
     assert np.flatnonzero(fit(X, y, l1=1.0).coef).tolist() == [0, 1, 2]
     for solver in ("auto", "batch", SGD(rng=0)):
         assert fastgd.cost(X, y, fit(X, y, solver=solver).theta) <= 1e-3 * y.var() / 2
+
+
+@pytest.mark.parametrize(
+    ("table", "number", "hold"),
+    [
+        (("dslabs", "olive"), 3, scipy.sparse.csr_array),  # nested dummies with saturated levels
+        (("wooldridge", "consump"), 17, scipy.sparse.csr_array),  # l1 on a total and its parts
+        (("lme4", "grouseticks"), 16, np.asarray),  # l1 on a column and its centred copy
+        (("modeldata", "biomass"), 6, np.asarray),  # a full set of dummies, and a row far out of its class
+        (("openintro", "outliers"), 4, np.asarray),  # separable, with repeated columns
+    ],
+)
+def test_real_tables_with_dependent_columns(table, number, hold):
+    case = list(cases(*table))[number]
+    assert keeps_promise(case, 1e-6 if case.loss == "hinge" else 1e-10, hold(case.X))

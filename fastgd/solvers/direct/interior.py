@@ -20,6 +20,7 @@ from ..progress import Advance, Bound
 
 MAX_ITERATIONS = 80
 TO_BOUNDARY = 0.9995  # the share of the way there that a step may go
+MAX_CENTRINGS = 4  # steps that keep μ, and so are long enough to meet the dual constraint
 DIGITS = 1e-10  # the share of J at which it stops, if that is less than is wanted; the last steps are cheap
 
 
@@ -101,7 +102,7 @@ def _longest(*pairs: tuple[Array, Array]) -> float:
 
 def minimise(problem: Problem, start: Point, wanted: float) -> Advance:
     """For dense rows in memory that all have weights. Its bound is 0 if it fails."""
-    terms, x, lowest = _Terms(problem), start.x, 0.0
+    terms, x, lowest, failures = _Terms(problem), start.x, 0.0, 0
     r, width = terms.target - terms.h(x), terms.width
     size = dot(width[: terms.m], np.abs(r[: terms.m]))
     p = np.clip(-terms.low / width, 0.05, 0.95)
@@ -114,9 +115,10 @@ def minimise(problem: Problem, start: Point, wanted: float) -> Advance:
             lowest = max(lowest, terms.dual_value(x, p, give, hessian))
             if gap <= min(1e-3 * wanted, DIGITS * lowest) or gap <= 1e-7 * wanted:
                 break
-        above = below = np.zeros(
-            1
-        )  # what u·q and v·p are to become: first 0, and then as Mehrotra corrects it
+            failures += not lowest
+        centring = not lowest and 0 < failures <= MAX_CENTRINGS
+        # What u·q and v·p are to become: first 0, and then as Mehrotra corrects it.
+        above = below = np.zeros(1)
         for _ in range(2):
             rho = r - above / q + below / p
             dx = hessian.solve(terms.slope(x, p + give * rho))
@@ -126,8 +128,8 @@ def minimise(problem: Problem, start: Point, wanted: float) -> Advance:
             if problem.penalty.has_l2:
                 dual = primal = min(dual, primal)
             after = dot(width, (u + primal * du) * (q - dual * dp) + (v + primal * dv) * (p + dual * dp))
-            mu = np.divide(after, gap) ** 3 * gap / (2 * width.sum())
-            above, below = mu + du * dp, mu - dv * dp
+            mu = (1.0 if centring else np.divide(after, gap) ** 3) * gap / (2 * width.sum())
+            above, below = mu + du * dp * (not centring), mu - dv * dp * (not centring)
         if not np.isfinite(dx).all():
             break
         x, u, v, p, q = x + primal * dx, u + primal * du, v + primal * dv, p + dual * dp, q - dual * dp

@@ -25,19 +25,23 @@ class Step(NamedTuple):
 class Curvature:
     """A Hessian with a unit diagonal, and a basis T with TᵀHT = I of all directions that it has.
 
-    It is `deficient` if it lacks some because columns are dependent within their rounding.
+    It lacks the `dependent` ones, in which the columns cancel to within their rounding.
     """
 
-    def __init__(self, matrix: Array, basis: Array, deficient: bool) -> None:
-        self._matrix, self.basis, self._deficient = matrix, basis, deficient
+    def __init__(self, matrix: Array, basis: Array, dependent: Array) -> None:
+        self._matrix, self.basis, self._dependent = matrix, basis, dependent
+
+    @cached_property
+    def _null_space(self) -> Array:
+        return np.linalg.qr(self._dependent)[0]
 
     def in_range(self, values: Array) -> Array:
         """Without the part along dependent directions, which is rounding."""
-        return self._matrix @ (self.basis @ (self.basis.T @ values)) if self._deficient else values
+        return values - self._null_space @ (self._null_space.T @ values) if self._dependent.size else values
 
     @cached_property
     def _active_set(self) -> ActiveSet:
-        return ActiveSet(self.in_range(self._matrix))
+        return ActiveSet(self.in_range(self.in_range(self._matrix).T.copy()))
 
     def smooth_step(self, gradient: Array) -> Step:
         whitened = gradient @ self.basis

@@ -83,8 +83,8 @@ class GroupedHessian(Hessian):
         cross *= self._scale * self._unit
         self._means = cross / self._diagonal[:, None]  # of A within each level, on the unit scale
         schur = block[np.ix_(kept, kept)] * self._unit * self._unit[:, None] - cross.T @ self._means
-        basis = whiten(schur, sizes[kept] * self._unit, self._remeasure)
-        self._curvature, self.sensitivity = Curvature(schur, basis, False), float(np.square(basis).sum())
+        basis, dependent = whiten(schur, sizes[kept] * self._unit, self._remeasure)
+        self._curvature, self.sensitivity = Curvature(schur, basis, dependent), float(np.square(basis).sum())
         self.rank = basis.shape[1] + len(self._levels) - survey.intercept
 
     def _as_x(self, of_a: Array, of_levels: Array) -> Array:

@@ -89,11 +89,17 @@ class Hessian(ABC):
         survey, plain, rank = self._survey, self._penalty.times(0.0, 0.0), self.rank
         if self._penalty.has_l2:
             rank = type(self)(survey, plain, self._moments, self._view, 1.0).rank
-        if (spikes := survey.spikes()) is None:
-            return self._view is not None and rank < self.of(survey, plain).rank
-        if not self._penalty.smooth and self.sensitivity > 1 / USABLE:
+        if survey.spikes() is None and self._view is None:
+            return False
+        if survey.spikes() and not self._penalty.smooth and self.sensitivity > 1 / USABLE:
             return True  # a step with kinks needs the matrix to hold what only the rows could show
-        return rank < self.of(survey, plain, spikes.levelled).rank
+        return rank < self.rank_of_columns(survey, plain)
+
+    @classmethod
+    def rank_of_columns(cls, survey: Survey, plain: Penalty) -> int:
+        """Under weights with which no row drowns another. `plain` says only which columns may move."""
+        spikes = survey.spikes()
+        return cls.of(survey, plain, spikes.levelled if spikes else None).rank
 
 
 class DenseHessian(Hessian):
@@ -106,9 +112,9 @@ class DenseHessian(Hessian):
         self._kept, self._unit, matrix, noise, self._mean = scaled_moments(
             self._survey, self._penalty, self._moments, self._weight
         )
-        basis = whiten(matrix, noise, self._remeasure if self._survey.source else None)
+        basis, dependent = whiten(matrix, noise, self._remeasure if self._survey.source else None)
         self.rank, self.sensitivity = basis.shape[1], float(np.square(basis).sum())
-        self._curvature = Curvature(matrix, basis, self.rank < len(matrix))
+        self._curvature = Curvature(matrix, basis, dependent)
 
     def _remeasure(self, directions: Array) -> tuple[Array, Array]:
         survey, moments, view = self._survey, self._moments, self._view or (lambda rows: rows)

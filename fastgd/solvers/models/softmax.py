@@ -20,6 +20,7 @@ from ..problem import Point, Problem
 from ..progress import NO_BOUND, Bound
 from ..proofs.planes import Plane
 from .curvature import Curvature
+from .hessian import DenseHessian
 from .whitening import whiten
 
 MAX_UNKNOWNS = 2048
@@ -109,13 +110,15 @@ class Softmax(Model):
         (ranked,) = np.nonzero((~resting | (l2 > 0))[kept])
         self._ranked, self._unit = kept[ranked], unit[ranked]
         matrix = hessian[np.ix_(kept, kept)] * unit * unit[:, None]
-        found = whiten(matrix[np.ix_(ranked, ranked)], noise[self._ranked] * self._unit, self._remeasure)
-        basis = np.zeros((len(kept), found.shape[1]))
-        basis[ranked] = found
-        curvature, gradient = (
-            Curvature(matrix, basis, found.shape[1] < len(ranked)),
-            (slope.ravel() + l2 * coef)[kept] * unit,
+        found, lost = whiten(
+            matrix[np.ix_(ranked, ranked)], noise[self._ranked] * self._unit, self._remeasure
         )
+        basis, dependent = np.zeros((len(kept), found.shape[1])), np.zeros((len(kept), lost.shape[1]))
+        basis[ranked], dependent[ranked] = found, lost
+        if lost.size:
+            shared = same_column[np.ix_(kept, np.delete(kept, ranked))] / unit[:, None]
+            dependent = np.hstack([dependent, shared])
+        curvature, gradient = Curvature(matrix, basis, dependent), (slope.ravel() + l2 * coef)[kept] * unit
         if penalty.smooth:
             step = curvature.smooth_step(gradient)
         else:
@@ -131,13 +134,20 @@ class Softmax(Model):
         moves[:, 0] = np.where(np.abs(coef + moves[:, 0]) <= 4 * EPS * np.abs(coef), -coef, moves[:, 0])
         self._move, self._dual_move = np.split(self._by_class(moves), 2, axis=2)
         # A direction may seem dependent only because huge rows drown it, or its rows are stranded.
-        lacking = found.shape[1] < np.count_nonzero(~resting | (penalty.kinked & (l2 > 0)))
-        self._blind = (
-            step.dual_move is None
-            or not np.isfinite(hessian).all()
-            or (lacking and bool(stranded or survey.spikes()))
-        )
+        lacking = np.count_nonzero(~resting | (penalty.kinked & (l2 > 0))) - found.shape[1]
+        in_doubt = lacking and (stranded or survey.spikes())
+        hides = in_doubt and (penalty.has_l2 or lacking > (k - 1) * self._dependent_columns())
+        self._blind = step.dual_move is None or not np.isfinite(hessian).all() or bool(hides)
         self.gain = step.gain + penalty.on(idle).fenchel_gap(coef[idle], slope.ravel()[idle])
+
+    def _dependent_columns(self) -> int:
+        """How many of the model's columns are combinations of the others."""
+        features, survey = np.flatnonzero(self._columns[1:]), self.problem.survey
+
+        def count() -> int:
+            return len(features) - DenseHessian.rank_of_columns(survey.on(features, MAX_UNKNOWNS), Penalty())
+
+        return self.problem.kept("dependent", features, count) if len(features) else 0
 
     def _by_class(self, directions: Array) -> Array:
         full = np.zeros((self.problem.shape[1], int(self._columns.sum()), directions.shape[1]))
@@ -210,7 +220,7 @@ class Softmax(Model):
     def search(self) -> tuple[Point, float]:
         """A class with no curvature left can bar the step. Then all classes count, and the step is damped."""
         problem, (best, t) = self.problem, line_search(self.problem, self.point, self.step())
-        for damping in DAMPINGS if self.gain > self._floor else ():
+        for damping in DAMPINGS[not self._floor :] if self.gain > self._floor else ():
             if t > BARRED:
                 break
             model = Softmax(problem, self.point, 0.0, self._columns, problem.penalty, damping * self.gain)

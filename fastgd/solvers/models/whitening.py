@@ -18,8 +18,8 @@ LARGE = 1000  # columns, beyond which an eigendecomposition would keep Ctrl-C wa
 Remeasure = Callable[[Array], tuple[Array, Array]]  # V -> HV and VᵀHV
 
 
-def whiten(hessian: Array, noise: Array, remeasure: Remeasure | None) -> Array:
-    """A basis T with TᵀHT = I, of all directions in which the columns are not dependent.
+def whiten(hessian: Array, noise: Array, remeasure: Remeasure | None) -> tuple[Array, Array]:
+    """A basis T with TᵀHT = I of all directions in which the columns are not dependent, and one of the rest.
 
     H has a unit diagonal, or had one before other columns were eliminated.
     `noise` is the size of each column's rounding on that scale.
@@ -28,18 +28,20 @@ def whiten(hessian: Array, noise: Array, remeasure: Remeasure | None) -> Array:
 
     factor, failed = lapack.dpotrf(hessian) if len(hessian) else (hessian, True)
     basis = None if failed else lapack.dtrtri(factor)[0]
+    dependent = np.empty((len(hessian), 0))
     if basis is None or not np.square(basis).sum() < 1 / TRUSTED:
-        basis = _by_rank(hessian, remeasure)
+        basis, dependent = _by_rank(hessian, remeasure)
     blur = basis * noise[:, None]
     if np.square(blur).sum() < 1:
-        return basis
+        return basis, dependent
     if len(blur) <= LARGE:
         _, sizes, directions = np.linalg.svd(blur, full_matrices=False)
-        return basis @ directions[sizes < 1].T
+        return basis @ directions[sizes < 1].T, np.hstack([dependent, basis @ directions[sizes >= 1].T])
     factor, order = _pivoted_cholesky(blur.T @ blur, 1e-3)  # as few rows as there are blurred directions
     _, sizes, directions = np.linalg.svd(factor[:, order.argsort()], full_matrices=False)
     blurred = directions[sizes >= 1].T
-    return basis @ np.linalg.qr(blurred, mode="complete")[0][:, blurred.shape[1] :]
+    sharp = np.linalg.qr(blurred, mode="complete")[0][:, blurred.shape[1] :]
+    return basis @ sharp, np.hstack([dependent, basis @ blurred])
 
 
 def _pivoted_cholesky(matrix: Array, least: float) -> tuple[Array, Array]:
@@ -71,7 +73,7 @@ def _split(block: Array, share: float, largest: float) -> tuple[Array, Array, fl
     return basis[:, :rank], np.linalg.qr(basis[:, rank:])[0], largest
 
 
-def _by_rank(hessian: Array, remeasure: Remeasure | None) -> Array:
+def _by_rank(hessian: Array, remeasure: Remeasure | None) -> tuple[Array, Array]:
     share = TRUSTED if remeasure else USABLE
     strong, weak, largest = _split(hessian, share, 1.0)
     for _ in range(4):
@@ -87,4 +89,4 @@ def _by_rank(hessian: Array, remeasure: Remeasure | None) -> Array:
         strong, weak = np.hstack([strong, weak @ found]), weak @ rest
     if len(hessian) > LARGE:  # as with eigenvectors, dependent columns are to share their coefficient
         strong -= weak @ (weak.T @ strong)
-    return strong
+    return strong, weak
