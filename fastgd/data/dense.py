@@ -1,5 +1,6 @@
 """Rows of a float array in any layout, used where they lie."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Self
 
@@ -11,7 +12,7 @@ from ..kernels.dense import few_columns, gradient, gram, precise, predict
 from ..kernels.dense.fetching import gather, sort_visits
 from ..kernels.dense.gradient import add_shared_sums
 from ..kernels.dense.plain_epoch import GROUP
-from ..kernels.dense.products import MAX_CACHED_COLUMNS, by_column
+from ..kernels.dense.products import HALF, MAX_CACHED_COLUMNS, by_column
 from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
@@ -63,31 +64,47 @@ class DenseRows(Rows):
         n = self.n_features
         return n > MAX_CACHED_COLUMNS and by_column(self.X) and 2 * int(np.count_nonzero(theta)) < n
 
-    def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
-        slopes, sums = np.zeros(padded(self.n_rows)), np.zeros(GRADIENT + 1)
-        few_columns.find_slopes(self.X, self.targets, theta, shift, loss, slopes, sums)
-        return np.append(sums, self.column_products(slopes[None], shift))
+    def _predict_by_few_columns(self, coef: Array, shift: Array) -> Array:
+        """Padded, and without the intercept."""
+        used, h = np.flatnonzero(coef), np.zeros(padded(self.n_rows))
+        few_columns.predict(self.X, used, np.append(coef[used], np.zeros(HALF)), shift, h)
+        return h
 
-    def column_products(self, slopes: Array, shift: Array) -> Array:
-        """`slopes @ (X − shift)`, for column-major X and padded rows of slopes."""
-        n, out = self.n_features, np.zeros((len(slopes), padded(self.n_features)))
-        size = rows_per_task(n, self.work // 4, MIN_TASK_ROWS)  # it takes a quarter of a gradient's time
+    def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
+        slopes, sums = self._predict_by_few_columns(theta[1:], shift), np.zeros(GRADIENT + 1)
+        few_columns.find_slopes(self.targets, theta[0], loss, slopes, sums)
+        return np.append(sums, self._column_products(np.arange(self.n_features), slopes[None], shift))
+
+    def _column_products(self, chosen: Array, slopes: Array, shift: Array) -> Array:
+        """`slopes @ (X − shift)[:, chosen]`, for column-major X and one padded row of slopes, or groups."""
+        n, out = len(chosen), np.zeros((len(slopes), padded(len(chosen))))
+        kernel = few_columns.group_products if len(slopes) > 1 else few_columns.column_products
+        work = n * self.n_rows * (len(slopes) + 1) // 8  # one product takes a quarter of a gradient's time
+        size = rows_per_task(n, work, MIN_TASK_ROWS)
 
         def products(k: int) -> None:
-            few_columns.column_products(
-                self.X[:, k * size :][:, :size], shift[k * size :], slopes, out, k * size
-            )
+            kernel(self.X, chosen[k * size :][:size], shift, slopes, out, k * size)
 
         map_reduce(products, -(-n // size), lambda *_: None)
         return out[:, :n]
 
     def transposed(self, values: Array, shift: Array) -> Array:
-        if not by_column(self.X) or self.n_rows > SHORT_COLUMNS:
-            return super().transposed(values, shift)
-        slopes = np.zeros((values.size // self.n_rows, padded(self.n_rows)))
-        slopes[:, : self.n_rows] = values.T
-        sums = np.column_stack([slopes.sum(axis=1), self.column_products(slopes, shift)])
-        return sums.T.reshape(-1, *values.shape[1:])
+        if self._has_short_columns:
+            return self.transposed_on(np.arange(self.n_features), values, shift)
+        return super().transposed(values, shift)
+
+    def transposed_on(self, chosen: Array, values: Array, shift: Array) -> Array:
+        if not self._has_short_columns:
+            return super().transposed_on(chosen, values, shift)
+        count = values.size // self.n_rows
+        slopes = np.zeros((count + -count % few_columns.GROUP * (count > 1), padded(self.n_rows)))
+        slopes[:count, : self.n_rows] = values.T
+        sums = np.column_stack([slopes.sum(axis=1), self._column_products(chosen, slopes, shift)])
+        return sums[:count].T.reshape(-1, *values.shape[1:])
+
+    @property
+    def _has_short_columns(self) -> bool:
+        return by_column(self.X) and self.n_rows <= SHORT_COLUMNS
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         add = gradient.add_sums if theta.ndim == 1 else passes.add_dense_sums
@@ -100,12 +117,8 @@ class DenseRows(Rows):
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         if shift is not None and theta.shape == (self.n_features + 1,) and self._uses_few_columns(theta):
-            used = np.append(np.flatnonzero(theta[1:-1]), self.n_features - 1)  # never none
-            theta, shift = (
-                theta[np.append(0, 1 + used)],
-                np.pad(shift[used], (0, padded(len(used)) - len(used))),
-            )
-            return predict.predict_into(self._columns(used), theta, shift, out)
+            out[:] = self._predict_by_few_columns(theta[1:], shift)[: self.n_rows] + theta[0]
+            return
         if shift is None and theta.dtype == np.float64:  # zeros cost less than compiling a second kernel
             shift = np.zeros(padded(self.n_features))
         (predict.predict_into if theta.ndim == 1 else passes.predict_dense)(self.X, theta, shift, out)
@@ -187,10 +200,13 @@ class DenseRows(Rows):
             yield part, renumbered[: len(visits)]
 
     def distances(self, anchor: Array) -> Iterator[tuple[Array, Array, Array]]:
-        size, columns = 1 + STRETCH // self.n_features, np.arange(self.n_features)
-        for start in range(0, self.n_rows, size):
-            piece = self.X[start : start + size] - anchor
-            yield np.abs(piece, out=piece), np.arange(start, start + len(piece))[:, None], columns
+        (m, n), long_columns = self.X.shape, by_column(self.X)
+        height = min(m, STRETCH) if long_columns else 1 + STRETCH // n
+        width = 1 + STRETCH // height if long_columns else n
+        for top, left in itertools.product(range(0, m, height), range(0, n, width)):
+            piece = self.X[top : top + height, left : left + width] - anchor[left : left + width]
+            rows, columns = np.arange(top, top + len(piece)), np.arange(left, left + piece.shape[1])
+            yield np.abs(piece, out=piece), rows[:, None], columns
 
     def checksum(self) -> int:
         return bit_sum(self.X, *self.targets)

@@ -13,7 +13,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 
 from ..compiler import Array
-from ..kernels.buffers import padded
+from ..kernels.buffers import pad, padded
 from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT, Targets, sliced
 from ..kernels.tasks import MIN_TASK_ROWS, dense_work, min_task_rows, rows_per_task
@@ -194,6 +194,10 @@ class Rows(RowBlock, BlockSource):
             names=None,
             rounding=np.broadcast_to(self.rounding, self.n_features)[chosen],
         )
+
+    def transposed_on(self, chosen: Array, values: Array, shift: Array) -> Array:
+        """`transposed`, for just these columns."""
+        return self.columns(chosen).transposed(values, pad(shift[chosen]))
 
     def narrowed(self, chosen: Array, max_narrow: int) -> Self:
         """`columns`, with moments for up to `max_narrow` of them, and a way back."""

@@ -10,6 +10,7 @@ import numpy as np
 from ..compiler import Array
 
 FLOAT64_ROUNDING = 1e-15
+STRIP = 1 << 13  # numbers
 EXACT_UP_TO = 2.4999  # a value times its `rounding_of`, up to which its dtype holds every whole number
 
 
@@ -48,10 +49,13 @@ class Summary:
         extremes: Array,
         rounding: Array,
     ) -> "Summary":
-        """From the sums and the sums of squares or products about `origin`, and the lows and highs."""
+        """From the sums and the sums of squares or products about `origin`, and the lows and highs.
+
+        It takes over the products' array.
+        """
         first, second = sums
         mean_remainder = first / weight if weight else first
-        scatter = second - _square(first, mean_remainder, second.ndim)
+        scatter = _add_square(second, first, -mean_remainder)
         return cls(
             n_rows,
             weight,
@@ -105,7 +109,17 @@ class Summary:
 
     @cached_property
     def covariance(self) -> Array:
-        return self.scatter * np.outer(self.varies / self.weight, self.varies)
+        return self._covariance(len(self.origin))
+
+    def _covariance(self, size: int) -> Array:
+        result, constant = self.scatter[:size, :size] * np.divide(1, self.weight), ~self.varies[:size]
+        result[constant], result[:, constant] = 0.0, 0.0
+        return result
+
+    def second_moments(self, mean: Array | None) -> Array:
+        """A new matrix, for the features: about their mean, or about a point from which that is `mean`."""
+        result = self._covariance(self.n_features)
+        return result if mean is None else _add_square(result, mean, mean)
 
     @property
     def _diagonal(self) -> Array:
@@ -167,7 +181,7 @@ class Summary:
         scatter = (
             self._diagonal + other._diagonal if self.wide or other.wide else self.scatter + other.scatter
         )
-        scatter += _square(gap * heavy.weight, shift, scatter.ndim)
+        _add_square(scatter, gap * heavy.weight, shift)
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Summary(
             n_rows,
@@ -182,5 +196,11 @@ class Summary:
         )
 
 
-def _square(a: Array, b: Array, ndim: int) -> Array:
-    return a * b if ndim == 1 else a[:, None] * b
+def _add_square(total: Array, a: Array, b: Array) -> Array:
+    """Adds a·bᵀ, or its diagonal to a vector. It goes by strips, so that no second matrix is allocated."""
+    if total.ndim == 1:
+        total += a * b
+        return total
+    for top in range(0, len(a), height := 1 + STRIP // len(b)):
+        total[top : top + height] += a[top : top + height, None] * b
+    return total

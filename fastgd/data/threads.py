@@ -34,8 +34,7 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
     Of several errors, the first task's is raised. The caller works too, so it never waits for a
     pool that others keep busy, and it sees Ctrl-C after one task.
     """
-    threads = get_num_threads()
-    if threads == 1 or count == 1:
+    if count == 1 or (threads := get_num_threads()) == 1:
         return functools.reduce(merge, map(task, range(count)), *start)
     todo, lock, claiming = list(range(count))[::-1], threading.Lock(), threading.Lock()
     finished: dict[int, T] = {}

@@ -34,3 +34,10 @@ def padded_coef(theta: Input, n: int, dtype: Any) -> Buffer:
     for j in range(n):
         coef[j] = theta[len(theta) - n + j]
     return coef
+
+
+def pad(values: Buffer) -> Buffer:
+    """A float64 copy with room for whole vectors."""
+    result = np.zeros(padded(len(values)))
+    result[: len(values)] = values
+    return result

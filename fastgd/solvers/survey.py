@@ -10,18 +10,12 @@ import numpy as np
 from ..compiler import Array
 from ..data.rows import BlockSource
 from ..data.summary import Summary
-from ..kernels.buffers import padded
+from ..kernels.buffers import pad
 from .spikes import Spikes, find_spikes
 
 MAX_OTHERS = 1024  # columns beside a group of disjoint ones, whose dense Hessian is factorised at each step
 LARGE_GROUP = 0.1  # of the columns
 MAX_CROSS = 1 << 25  # products between the group and the others
-
-
-def pad(values: Array) -> Array:
-    result = np.zeros(padded(len(values)))
-    result[: len(values)] = values
-    return result
 
 
 @dataclass(frozen=True, eq=False)

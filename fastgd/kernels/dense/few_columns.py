@@ -1,28 +1,59 @@
-"""The gradient of wide column-major data, where few coefficients are not 0. Only their columns predict."""
+"""Products with just some columns of wide column-major data, such as those whose coefficients are not 0."""
 
-from ...compiler import Buffer, Input, kernel, simd
+from typing import Any
+
+from ...compiler import Buffer, Input, inline, kernel, simd
 from ...losses import Loss
 from ..sums import Targets, to_slopes
 from . import products
-from .products import TILE
+from .products import HALF, TILE
+
+GROUP = 3  # vectors of slopes that share the loads of a tile of columns
 
 
 @kernel
-def find_slopes(
-    X: Input, targets: Targets, theta: Buffer, shift: Buffer, loss: Loss, h: Buffer, sums: Buffer
-) -> None:
-    """Into `h`, which is padded zeros. `theta` has an intercept."""
-    for j in range(X.shape[1]):
-        if theta[1 + j]:
-            products.add_rows(X.T, (j,), (theta[1 + j],), h, (shift, None), ((j,), 64, False))
-    to_slopes(loss, h, theta[0], targets, sums, 64)
+def predict(X: Input, used: Buffer, coef: Buffer, shift: Buffer, h: Buffer) -> None:
+    """Adds `(X − shift)[:, used] @ coef` to the padded `h`. `coef` is padded with zeros."""
+    for j in range(0, len(used), HALF):
+        places = simd.span(j, HALF)
+        columns = simd.take(used, simd.capped(places, len(used) - 1))
+        later = simd.take(used, simd.capped(simd.span(j + HALF, HALF), len(used) - 1))
+        products.add_rows(X.T, columns, simd.take(coef, places), h, (shift, None), (later, 0, False))
 
 
 @kernel
-def column_products(X: Input, shift: Buffer, slopes: Buffer, out: Buffer, first: int) -> None:
-    """`slopes @ (X − shift)`, into `out` from its column `first` on. The rows of both are padded."""
-    for j in range(0, X.shape[1], TILE):
-        columns = simd.capped(simd.span(j, TILE), X.shape[1] - 1)
-        later = (simd.span(j + TILE, TILE), 0, False)
-        for c in range(len(slopes)):
-            simd.store(out, (c, first + j), products.dot_rows(X.T, columns, slopes[c], (shift, None), later))
+def find_slopes(targets: Targets, intercept: float, loss: Loss, h: Buffer, sums: Buffer) -> None:
+    to_slopes(loss, h, intercept, targets, sums, 64)
+
+
+@inline
+def _dot_group(A: Input, rows: Any, later: Any, shift: Buffer, slopes: Buffer, group: Any) -> Any:
+    zero = simd.register(slopes)
+    sums = simd.tile_of(zero, rows + rows + rows)
+    for i in range(0, A.shape[1], simd.lanes(zero)):
+        simd.prefetch(A, (later, i))
+        tile = products.shifted_tile(A, rows, i, zero, shift, None)
+        sums = simd.add_outer_product(sums, tile, simd.load(slopes, (group, i), zero))
+    return simd.row_sums(sums[::3]), simd.row_sums(sums[1::3]), simd.row_sums(sums[2::3])
+
+
+@kernel
+def group_products(X: Input, chosen: Buffer, shift: Buffer, slopes: Buffer, out: Buffer, first: int) -> None:
+    """`column_products` for whole groups of slopes."""
+    last = len(chosen) - 1
+    for j in range(0, len(chosen), HALF):
+        columns = simd.take(chosen, simd.capped(simd.span(j, HALF), last))
+        later = simd.take(chosen, simd.capped(simd.span(j + TILE, HALF), last))
+        for c in range(0, len(slopes), GROUP):
+            group = simd.span(c, GROUP)
+            simd.store(out, (group, first + j), _dot_group(X.T, columns, later, shift, slopes, group))
+
+
+@kernel
+def column_products(X: Input, chosen: Buffer, shift: Buffer, slopes: Buffer, out: Buffer, first: int) -> None:
+    """`slopes @ (X − shift)[:, chosen]`, into `out` from its column `first` on. Both have padded rows."""
+    last = len(chosen) - 1
+    for j in range(0, len(chosen), TILE):
+        columns = simd.take(chosen, simd.capped(simd.span(j, TILE), last))
+        later = simd.take(chosen, simd.capped(simd.span(j + TILE, TILE), last)), 0, False
+        simd.store(out, (0, first + j), products.dot_rows(X.T, columns, slopes[0], (shift, None), later))

@@ -11,6 +11,7 @@ import numpy as np
 from ...compiler import Array
 from ...data.rows import Rows, View, in_sequence
 from ...kernels import workspace
+from ...kernels.buffers import pad
 from ...kernels.outputs import workspace as outputs_workspace
 from ...kernels.sampling import CYCLIC, order_from
 from ...kernels.steps import Scaling, Step, no_values
@@ -19,7 +20,6 @@ from ...optimizers import Optimizer
 from ..problem import Point, Problem, cheaper, dot
 from ..progress import Iterate
 from ..proofs.newton import curved_view
-from ..survey import pad
 from .batch import plain_step
 from .scaled import Descent
 

@@ -8,6 +8,7 @@ solve moves them all until one reaches a kink. Its factor is updated as they com
 import numpy as np
 
 from ...compiler import Array
+from ...kernels.buffers import pad
 from ...kernels.coordinate import add_product, sweep
 from ...kernels.triangular.support import (
     BATCH,
@@ -21,7 +22,6 @@ from ...kernels.triangular.support import (
     remove,
 )
 from ...penalty import EPS, Penalty
-from ..survey import pad
 
 MAX_CALLS, MAX_SWEEPS = 1000, 30
 SETTLED, CRAWLING = 1e-10, 0.7  # a sweep's squared move, as a share of the first and of the last

@@ -28,14 +28,22 @@ class Scaled(NamedTuple):
     mean: Array  # of all the columns, about the shift
 
 
+def with_unit_diagonal(matrix: Array, scales: Array) -> Array:
+    """In place, as a fresh page of memory costs more than this arithmetic. The rest of the 1 is a ridge."""
+    matrix *= scales
+    matrix *= scales[:, None]
+    np.fill_diagonal(matrix, 1.0)
+    return matrix
+
+
 def scaled_moments(survey: Survey, penalty: Penalty, moments: Summary, weight: float) -> Scaled:
-    mean, hessian = moments.mean_about(survey.shift), moments.covariance[:-1, :-1]
-    hessian = weight * (hessian if survey.intercept else hessian + np.outer(mean, mean))
-    diagonal = hessian.diagonal() + penalty.l2
+    mean = moments.mean_about(survey.shift)
+    matrix = moments.second_moments(None if survey.intercept else mean)
+    diagonal = weight * matrix.diagonal() + penalty.l2
     (kept,) = np.nonzero(movable(survey, penalty)[1:] & (diagonal > 0))
     unit = diagonal[kept] ** -0.5
-    matrix = (hessian if len(kept) == len(hessian) else hessian[kept[:, None], kept]) * unit[:, None] * unit
-    np.fill_diagonal(matrix, 1.0)
+    matrix = matrix if len(kept) == len(matrix) else matrix[kept[:, None], kept]
+    with_unit_diagonal(matrix, unit * math.sqrt(weight))
     sizes = np.sqrt(weight * (moments.variance + moments.mean**2))[:-1]
     return Scaled(kept, unit, matrix, (moments.rounding * sizes)[kept] * unit, mean)
 

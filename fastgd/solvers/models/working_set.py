@@ -4,6 +4,7 @@ The set holds the coefficients that are off their kinks, and those of the rest w
 The line search is a pass over all columns, which gives the duality gap and the next set.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,13 +15,15 @@ from ...data.sparse import SparseRows
 from ...data.threads import map_reduce
 from ...kernels.sparse.coordinate import COEF, CURVATURE, HIGH, L1, L2, MEAN, SLOPE, Columns, sweep, weigh
 from ...kernels.sparse.rows import CSR
+from ..line_search import linear_change
 from ..newton import Damping, Model, newton
 from ..problem import Point, Problem, dot
-from ..progress import Advance, Allowed, until_stalled
-from ..proofs.newton import curved_view
-from ..survey import pad
+from ..progress import Advance, Allowed, Bound, until_stalled
+from ..proofs.newton import curved_view, rows_at_stale_step
+from ..proofs.planes import lowest_on, of_dual_point
 from .active_set import ActiveSet
 from .diagonal import wide, wide_bound
+from .hessian import with_unit_diagonal
 
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
 SMALL_COPY = 1 << 19  # numbers
@@ -40,13 +43,13 @@ class Matrix:
     def __init__(self, problem: Problem) -> None:
         # It copies its columns: at most half of X, unless that is small.
         self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE, SMALL_COPY // problem.summary.n_rows))
-        self._columns, self._x, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
+        self._columns, self.curved_at, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
 
     def _is_stale(self, problem: Problem, x: Array, damping: float) -> bool:
         """Along a path, the Hessian of one penalty's last step serves for the first step of the next."""
         if problem.loss.is_quadratic:
             return False
-        moved = dot(np.square(x - self._x), problem.survey.mean_squares)
+        moved = dot(np.square(x - self.curved_at), problem.survey.mean_squares)
         return bool(damping or self._damping or not problem.loss.safe_move or moved > FRESH**2)
 
     def _start(self, problem: Problem, columns: Array, view: View) -> None:
@@ -56,23 +59,19 @@ class Matrix:
         )
         self._weight = moments.weight / problem.summary.weight
         self._mean = moments.mean_about(problem.survey.shift[columns])
-        block = moments.covariance[:-1, :-1]
-        block = self._weight * (block if problem.intercept else block + np.outer(self._mean, self._mean))
-        diagonal = block.diagonal() + problem.penalty.on(columns).l2
+        block = moments.second_moments(None if problem.intercept else self._mean)
+        diagonal = self._weight * block.diagonal() + problem.penalty.on(columns).l2
         self._columns, self._unit = columns, np.where(diagonal > 0, diagonal**-0.5, 1.0)
-        self._room = block * self._unit * self._unit[:, None]
-        np.fill_diagonal(self._room, 1.0)
+        self._room = with_unit_diagonal(block, self._unit * math.sqrt(self._weight))
         self._active = ActiveSet(self._room)
 
     def _extend(self, problem: Problem, new: Array) -> None:
         old, columns = len(self._columns), np.append(self._columns, new)
-        size, shift = len(columns), pad(problem.survey.shift[columns])
-        view = self._view
+        size, shift, view = len(columns), problem.survey.padded_shift, self._view
 
         def products(rows: Rows) -> Array:
-            part = view(rows).columns(columns)
-            added = part.columns(np.arange(old, size)).dense_rows(slice(None)) - shift[old:size]
-            return part.transposed(part.weighted(added.T).T, shift)
+            added = rows.columns(new).dense_rows(slice(None)) - shift[new]
+            return rows.transposed_on(columns, view(rows).weighted(added.T).T, shift)
 
         sums = problem.rows.reduce(products, min_rows=8 * size) / problem.summary.weight
         self._mean, block = np.append(self._mean, sums[0] / self._weight), sums[1:]
@@ -91,7 +90,7 @@ class Matrix:
         new = chosen[np.bincount(self._columns, minlength=problem.n)[chosen] == 0]
         size = len(self._columns) + len(new)
         if 3 * len(new) > size or size > self.limit or self._is_stale(problem, point.x, damping):
-            self._x, self._damping, self._view = point.x, damping, _view(problem, point, damping)
+            self.curved_at, self._damping, self._view = point.x, damping, _view(problem, point, damping)
             self._start(problem, chosen, self._view)
         elif len(new):
             self._extend(problem, new)
@@ -153,12 +152,27 @@ class Sweeps:
 
 
 class WorkingSet(Model):
-    def __init__(self, problem: Problem, point: Point, step: Array) -> None:
+    """Given the point at which its Hessian was taken, its step is exact, and so gives a dual point.
+
+    That point's gap is of the second order in the step, where that of the gradient is of the first.
+    """
+
+    def __init__(self, problem: Problem, point: Point, step: Array, curved_at: Array | None) -> None:
         super().__init__(problem, point)
-        self._step = step
+        self._step, self._curved_at = step, curved_at
+        if curved_at is not None:
+            self.gain = -0.5 * linear_change(problem, point, point.x + step)
 
     def step(self) -> Array:
         return self._step
+
+    def prove(self, wanted: float) -> tuple[Bound, Point]:
+        problem, point = self.problem, self.point
+        assert self._curved_at is not None
+        at_step = rows_at_stale_step(problem, point.x, self._step, self._curved_at)
+        return lowest_on(
+            problem, point, of_dual_point(problem, point, at_step, np.zeros(problem.n, bool))
+        ), point
 
     def residual(self, gap: float) -> float:
         return gap
@@ -187,7 +201,12 @@ def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> W
     chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else None)
     if solver is None or not len(chosen):
         return None
-    return WorkingSet(problem, point, solver.step(problem, point, chosen, damping.level))
+    step = solver.step(problem, point, chosen, damping.level)
+    # Free columns may be all but dependent, which only `planes.by_newton_step` would notice.
+    proves = (
+        solver is matrix and problem.loss.safe_move and not (damping.level or np.any(problem.penalty.free))
+    )
+    return WorkingSet(problem, point, step, matrix.curved_at if proves else None)
 
 
 def working_set(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:

@@ -50,6 +50,20 @@ def rows_at_step(problem: Problem, x: Array, step: Array, damping: float) -> Cal
     return at
 
 
+def rows_at_stale_step(
+    problem: Problem, x: Array, step: Array, curved_at: Array
+) -> Callable[[Rows], NewtonStep]:
+    """For an undamped Hessian from another point. Each move is scaled to change its slope as that would."""
+    at_step, loss, shift = rows_at_step(problem, x, step, 0.0), problem.loss, problem.survey.padded_shift
+
+    def at(rows: Rows) -> NewtonStep:
+        seen = at_step(rows)
+        change = curvatures(loss, rows.h_at(curved_at, shift), rows.y) * seen.move
+        return seen._replace(move=np.where(seen.curvature > 0, change / seen.curvature, 0.0))
+
+    return at_step if curved_at is x else at
+
+
 def newton_bound(problem: Problem, point: Point, step: Array, gain: float, damping: float) -> Bound:
     """`gain` is the gap of the quadratic model. There is no bound if some row gives no proof."""
     loss, summary, shift = problem.loss, problem.summary, problem.survey.shift

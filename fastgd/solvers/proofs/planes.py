@@ -13,6 +13,7 @@ import numpy as np
 
 from ...compiler import Array
 from ...data.rows import Rows
+from ...losses.base import NewtonStep
 from ...penalty import EPS, Penalty
 from ..models.grouped import hessian_class
 from ..newton import LEAST_DAMPING
@@ -96,6 +97,28 @@ def _level(problem: Problem, plane: Plane, loose: Array, squared_slope: float) -
     return Plane(plane.height, plane.slope * ~loose)
 
 
+def of_dual_point(
+    problem: Problem, point: Point, at_step: Callable[[Rows], NewtonStep], loose: Array
+) -> Plane | None:
+    """That of the slopes which a step leaves in the rows. None unless it has levelled the loose columns."""
+    loss, shift = problem.loss, problem.survey.padded_shift
+
+    def measure(rows: Rows) -> Array:
+        seen = at_step(rows)
+        gaps, overshoots = loss.dual_gaps(seen)
+        slopes = rows.transposed(rows.reweighted(seen.slope + seen.curvature * seen.move).weights, shift)
+        totals = overshoots.max(where=rows.counted, initial=1), rows.total(gaps), rows.total(seen.slope**2)
+        return np.append(totals, slopes)
+
+    found = problem.rows.reduce(measure, lambda a, b: np.append(max(a[0], b[0]), a[1:] + b[1:]))
+    share, means = 1 / found[0], found[1:] / problem.summary.weight
+    (gap, squared_slope, tilt), slope = means[:3], means[3:]
+    if problem.intercept and not tilt * tilt <= LEVEL**2 * squared_slope:
+        return None
+    plane = _level(problem, Plane(point.data_cost - gap, slope), loose, squared_slope)
+    return plane and Plane(share * plane.height, share * plane.slope)
+
+
 def by_newton_step(
     problem: Problem, point: Point, loose: Array, evaluate: Evaluate | None = None
 ) -> Plane | None:
@@ -117,19 +140,7 @@ def by_newton_step(
     if loss.is_quadratic:
         moved = (evaluate or problem.measure)(point.x + step)
         return _level(problem, Plane(moved.data_cost, moved.slope[1:]), loose, 2 * problem.j0)
-    at_step, shift = rows_at_step(problem, point.x, step, damping), survey.padded_shift
-
-    def measure(rows: Rows) -> Array:
-        seen = at_step(rows)
-        gaps, overshoots = loss.dual_gaps(seen)
-        slopes = rows.transposed(rows.reweighted(seen.slope + seen.curvature * seen.move).weights, shift)
-        totals = rows.total(gaps), rows.total(seen.slope * seen.slope)
-        return np.r_[overshoots.max(where=rows.counted, initial=1), totals, slopes[1:]]
-
-    found = survey.rows.reduce(measure, lambda a, b: np.append(max(a[0], b[0]), a[1:] + b[1:]))
-    share, means = 1 / found[0], found[1:] / problem.summary.weight
-    plane = _level(problem, Plane(point.data_cost - means[0], means[2:]), loose, means[1])
-    return plane and Plane(share * plane.height, share * plane.slope)
+    return of_dual_point(problem, point, rows_at_step(problem, point.x, step, damping), loose)
 
 
 def levelled_bound(

@@ -48,7 +48,10 @@ class Screen:
     def _pulls(self, margin: Array | float) -> Array:
         """The factor on `l1` that holds each column at 0, if its slope may be out by `margin`."""
         penalty, slope = self._unit.penalty, self._slope
-        pull = np.maximum((margin - slope) * (penalty.high > 0), (margin + slope) * (penalty.low < 0))
+        if not penalty.bounded:
+            pull = np.abs(slope) + margin
+        else:
+            pull = np.maximum((margin - slope) * (penalty.high > 0), (margin + slope) * (penalty.low < 0))
         pulls = np.divide(pull, penalty.l1, np.full(pull.shape, np.inf), where=penalty.l1 > 0)
         return np.where(self._unit.movable[1:], pulls.reshape(len(pulls), -1).max(axis=1), 0.0)
 
@@ -98,12 +101,13 @@ class Screen:
         """
         unit, gradients = self._unit, self._gradients(ends)
         sizes = per_feature(np.sqrt(unit.survey.mean_squares[1:]), self.theta)
+        left_out = np.bincount(self._columns, minlength=unit.n) == 0
         for k, (last, l1) in enumerate(zip(ends, l1s, strict=True)):
             self.theta, self._slope = np.zeros(unit.shape), gradients[..., k]
             self.theta[self._places] = last.theta
             gap = max(last.cost - last.bound.lowest, 0.0) + 64 * EPS * abs(unit.j0)
             margin = math.sqrt(2 * (unit.loss.max_curvature or math.inf) * gap) * sizes
-            safe, entering = (np.delete(self._pulls(m), self._columns).max() for m in (margin, 0.0))
-            yield last._replace(theta=self.theta, point=None), last.status == "converged" and safe <= l1
-            if entering > l1:
+            safe = self._pulls(margin).max(where=left_out, initial=0) <= l1
+            yield last._replace(theta=self.theta, point=None), last.status == "converged" and safe
+            if not safe and self._pulls(0.0).max(where=left_out, initial=0) > l1:
                 return
