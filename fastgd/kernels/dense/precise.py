@@ -10,7 +10,7 @@ import numpy as np
 from ...compiler import Buffer, Input, inline, kernel, simd
 from ..buffers import scratch
 from ..sums import Targets
-from .gram import BLOCK, STRIDE, to_columns
+from .gram import BLOCK, STRIDE, fill_roots, to_columns
 
 
 @inline
@@ -34,10 +34,11 @@ def add_precise_sums(X: Input, targets: Targets, theta: Buffer, shift: Buffer, p
     """
     (m, n), (y, weights, _) = X.shape, targets
     columns, slopes = scratch(n + 8, STRIDE, np.float64), scratch(2, BLOCK, np.float64)
-    zero = simd.zeros(columns)
+    zero, ones, blank = simd.zeros(columns), scratch(1, BLOCK, np.float64)[0], scratch(3, n, np.float64)
+    fill_roots(weights[:0], BLOCK, ones)
     for start in range(0, m, BLOCK):
         count = min(BLOCK, m - start)
-        to_columns(X[start : start + count], columns)
+        to_columns(X[start : start + count], ones, blank[0], blank[1:], columns)
         for i in range(0, count, 8):
             high, low = _two_sum(zero + theta[0], -simd.load(y, start + i, zero, count - i))
             for j in range(n):
