@@ -47,14 +47,14 @@ def _add_visits(visits: Visits, start: int, stop: int, intercept: float, coef: B
         simd.store(y, 0, simd.pack(simd.take(targets.y, rows)))
         if weighted:
             simd.store(weights, 0, simd.pack(simd.take(targets.weights, rows)))
-        simd.store(h, 0, products.dot_rows(X, rows, coef, shifts, (later[:4], 0, False)))
+        simd.store(h, 0, products.dot_rows(X, rows, coef, shifts, (later[:4], 0, products.APART)))
         if len(targets.offset):
             simd.add_to(h, 0, simd.pack(simd.take(targets.offset, rows)))
         for k in range(count if len(out) else 0):
             out[first + k] = h[k] + intercept
         to_slopes(loss, h, intercept, Targets(y[:count], weights[: count * weighted], y[:0]), sums, 0)
         slopes = simd.take(h, simd.span(0, TILE))
-        products.add_rows(X, rows, slopes, gradient, shifts, (later[4:], 0, False))
+        products.add_rows(X, rows, slopes, gradient, shifts, (later[4:], 0, products.APART))
 
 
 @inline

@@ -37,7 +37,7 @@ def _by_row(
     for visit in range(len(order)):
         i, later = order[visit], row_at(order, visit + ahead)
         prefetch_visits(X, targets, (later,))
-        h = simd.total(products.dot_rows(X, (i,), coef, (None, shift), ((later,), 0, False)))
+        h = simd.total(products.dot_rows(X, (i,), coef, (None, shift), ((later,), 0, products.APART)))
         h += work[0, 0] if len(work) > n else 0.0
         if len(step.out):
             step.out[visit] = with_offset(h, targets, i)

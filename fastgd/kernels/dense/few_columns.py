@@ -6,7 +6,7 @@ from ...compiler import Buffer, Input, inline, kernel, simd
 from ...losses import Loss
 from ..sums import Targets, to_slopes
 from . import products
-from .products import HALF, TILE
+from .products import APART, HALF, TILE
 
 GROUP = 3  # vectors of slopes that share the loads of a tile of columns
 
@@ -18,7 +18,7 @@ def predict(X: Input, used: Buffer, coef: Buffer, shift: Buffer, h: Buffer) -> N
         places = simd.span(j, HALF)
         columns = simd.take(used, simd.capped(places, len(used) - 1))
         later = simd.take(used, simd.capped(simd.span(j + HALF, HALF), len(used) - 1))
-        products.add_rows(X.T, columns, simd.take(coef, places), h, (shift, None), (later, 0, False))
+        products.add_rows(X.T, columns, simd.take(coef, places), h, (shift, None), (later, 0, APART))
 
 
 @kernel
@@ -55,5 +55,5 @@ def column_products(X: Input, chosen: Buffer, shift: Buffer, slopes: Buffer, out
     last = len(chosen) - 1
     for j in range(0, len(chosen), TILE):
         columns = simd.take(chosen, simd.capped(simd.span(j, TILE), last))
-        later = simd.take(chosen, simd.capped(simd.span(j + TILE, TILE), last)), 0, False
+        later = simd.take(chosen, simd.capped(simd.span(j + TILE, TILE), last)), 0, APART
         simd.store(out, (0, first + j), products.dot_rows(X.T, columns, slopes[0], (shift, None), later))

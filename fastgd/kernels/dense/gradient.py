@@ -81,10 +81,13 @@ def _row_tile(
     X: Input, targets: Targets, state: Pass, ahead: int, rows: Any, tally: Tally, width: int
 ) -> Tally:
     loss, intercept, coef, shift, gradient = state
-    later, short = rows[0] + ahead, width > 0 or products.short_rows(X)
-    h = products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, short), width) + intercept
+    later, pattern = rows[0] + ahead, products.END_TO_END if width else products.row_pattern(X)
+    h = (
+        products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, pattern), width)
+        + intercept
+    )
     slopes, tally = slopes_at(loss, h, targets, rows[0], ahead + 64, tally)
-    others = simd.span(later + HALF, HALF), 0, short
+    others = simd.span(later + HALF, HALF), 0, pattern
     if len(gradient):
         products.add_rows(X, rows, simd.unpack(slopes), gradient, (None, shift), others, width)
     else:

@@ -16,10 +16,10 @@ def _predict_rows(X: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> No
     m, ahead = len(X), products.rows_ahead(X)
     for first in range(0, m - TILE + 1, TILE):
         i = simd.opaque(first)
-        later = simd.span(i + ahead, TILE), 0, products.short_rows(X)
+        later = simd.span(i + ahead, TILE), 0, products.row_pattern(X)
         simd.store(h, i, products.dot_rows(X, simd.span(i, TILE), coef, (None, shift), later))
     for i in range(m - m % TILE, m):
-        simd.store(h, i, products.dot_rows(X, (i,), coef, (None, shift), ((i,), 0, False)))
+        simd.store(h, i, products.dot_rows(X, (i,), coef, (None, shift), ((i,), 0, products.APART)))
 
 
 @inline

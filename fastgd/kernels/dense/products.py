@@ -14,10 +14,12 @@ TILE = 8  # rows in registers at once: they share their horizontal sums, loads a
 HALF = TILE // 2
 BYTES_AHEAD = 8 << 10
 COLUMN_RUN_BYTES = 2 << 10  # of one column: enough for the processor to stream
-MAX_CACHED_COLUMNS = 256  # so many runs fit a second-level cache; with more, longer runs pay
+MAX_CACHED_COLUMNS = 256  # so many runs fit a second-level cache
 SHORT_ROW_BYTES = 2 << 10
 Shifts = tuple[Any, Any]  # to subtract from each row, and from each column; either may be None
-Later = tuple[Any, int, bool]  # rows to prefetch, from which column on, and whether they are `short_rows`
+Later = tuple[Any, int, int]  # rows to prefetch, from which column on, and in which pattern
+# Each row on its own; short ones that lie several to a page; or each, and the next `HALF` rows too.
+APART, END_TO_END, TWICE = range(3)
 
 
 @inline
@@ -38,7 +40,7 @@ def rows_ahead(X: Input) -> int:
 
 @inline
 def block_rows(X: Input) -> int:
-    return COLUMN_RUN_BYTES * (1 if X.shape[1] <= MAX_CACHED_COLUMNS else 4) // X.itemsize
+    return COLUMN_RUN_BYTES // X.itemsize
 
 
 @inline
@@ -66,19 +68,20 @@ def shifted_tile(A: Input, rows: Any, j: int, like: Any, row_shift: Any, lane_sh
 
 
 @inline
-def short_rows(X: Input) -> bool:
-    """Whether rows lie end to end, several to a page."""
-    return X.strides[0] == X.shape[1] * X.itemsize <= SHORT_ROW_BYTES
+def row_pattern(X: Input) -> int:
+    return END_TO_END if X.strides[0] == X.shape[1] * X.itemsize <= SHORT_ROW_BYTES else APART
 
 
 @inline
 def _prefetch_along(A: Input, later: Later, j: int, like: Any) -> None:
-    rows, first, short = later
-    if short:  # taking turns within a page would throw the processor's own prefetcher off
+    rows, first, pattern = later
+    if pattern == END_TO_END:  # taking turns within a page would throw the processor's own prefetcher off
         for k in range(0, len(rows) * simd.lanes(like), simd.lanes(simd.zeros(A))):
             simd.prefetch(A, (rows[0], len(rows) * j + k))
     else:
         simd.prefetch(A, (rows, first + j))
+        if pattern == TWICE:
+            simd.prefetch(A, (simd.span(rows[0] + HALF, HALF), first + j))
 
 
 @inline
@@ -114,30 +117,35 @@ def prefetch_rows(A: Input, later: Later) -> None:
 
 
 @inline
-def _later(block: Input) -> tuple[int, int]:
-    """How many columns and rows ahead to prefetch: the next block, unless no cache could keep it."""
-    return (0, len(block)) if block.shape[1] <= MAX_CACHED_COLUMNS else (2 * TILE, 0)
+def _later(block: Input, j: int, half: int) -> Later:
+    """One half of this tile of columns in the next block. If no cache could keep that, all of the next tile."""
+    cached = block.shape[1] <= MAX_CACHED_COLUMNS
+    return (
+        simd.span(j + (half * HALF if cached else TILE), HALF),
+        len(block) * cached,
+        APART if cached else TWICE,
+    )
 
 
 @inline
 def predict_columns(block: Input, shift: Buffer | None, coef: Buffer, h: Buffer) -> None:
     """h = (block − shift) @ coef"""
-    (m, n), (across, down), zero = block.shape, _later(block), simd.zeros(h)
+    (m, n), zero = block.shape, simd.zeros(h)
     for i in range(0, m, simd.lanes(zero)):
         simd.store(h, i, zero)
     for j in range(0, n - TILE + 1, TILE):
-        columns, later = simd.span(j, TILE), (simd.span(j + across, HALF), down, False)
+        columns, later = simd.span(j, TILE), _later(block, j, 0)
         add_rows(block.T, columns, simd.take(coef, columns), h, (shift, None), later)
     for j in range(n - n % TILE, n):
-        add_rows(block.T, (j,), simd.take(coef, (j,)), h, (shift, None), ((j,), m, False))
+        add_rows(block.T, (j,), simd.take(coef, (j,)), h, (shift, None), ((j,), m, APART))
 
 
 @inline
 def add_column_products(block: Input, shift: Buffer | None, slopes: Buffer, gradient: Buffer) -> None:
     """gradient += slopes @ (block − shift)"""
-    (m, n), (across, down) = block.shape, _later(block)
+    m, n = block.shape
     for j in range(0, n - TILE + 1, TILE):
-        later = simd.span(j + across + HALF, HALF), down, False
+        later = _later(block, j, 1)
         simd.add_to(gradient, j, dot_rows(block.T, simd.span(j, TILE), slopes, (shift, None), later))
     for j in range(n - n % TILE, n):
-        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, (shift, None), ((j,), m, False)))
+        simd.add_to(gradient, j, dot_rows(block.T, (j,), slopes, (shift, None), ((j,), m, APART)))
