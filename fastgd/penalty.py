@@ -16,7 +16,7 @@ EPS = sys.float_info.epsilon
 
 
 def _any(flags: Values) -> bool:
-    return bool(flags.any() if isinstance(flags, np.ndarray) else flags)
+    return bool(np.count_nonzero(flags) if isinstance(flags, np.ndarray) else flags)
 
 
 def _total(prices: Values, amounts: Array) -> float:

@@ -12,6 +12,8 @@ import scipy.sparse
 
 import fastgd
 from fastgd import reference
+from fastgd.arguments.sources import as_rows
+from fastgd.kernels.buffers import pad
 
 from .helpers import close, guarded, messy_csr, random_problem, run_python
 
@@ -119,6 +121,17 @@ def test_wide_fits(rng):
     for options in {"l1": 0.03}, {"loss": "hinge", "l2": 1.0}:
         costs = [fastgd.fit(held, y > np.median(y), **options).cost for held in (X, sparse(X))]
         close(*costs, 1e-6)
+
+
+@pytest.mark.parametrize(("m", "n", "count"), [(1, 257, 2), (41, 601, 1), (43, 259, 4), (300, 2501, 7)])
+@pytest.mark.parametrize("order", "CF")
+def test_products_of_wide_data(rng, m, n, count, order):
+    (X, y, *_), values = problem(rng, m, n, order=order), rng.normal(size=(m, count))
+    rows, shift, chosen = as_rows(X, (y, None, None)), pad(rng.normal(size=n)), rng.permutation(n)[:-1]
+    A, theta = np.c_[np.ones(m), X - shift[:n]], rng.normal(size=n + 1) * (rng.random(n + 1) < 0.2)
+    close(rows.transposed(values, shift), A.T @ values)
+    close(rows.transposed_on(chosen, values, shift), A[:, np.r_[0, 1 + chosen]].T @ values)
+    close(rows.predictions(theta, shift), A @ theta)
 
 
 def test_categories(rng):

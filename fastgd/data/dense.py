@@ -76,31 +76,39 @@ class DenseRows(Rows):
         return np.append(sums, self._column_products(np.arange(self.n_features), slopes[None], shift))
 
     def _column_products(self, chosen: Array, slopes: Array, shift: Array) -> Array:
-        """`slopes @ (X − shift)[:, chosen]`, for column-major X and one padded row of slopes, or groups."""
-        n, out = len(chosen), np.zeros((len(slopes), padded(len(chosen))))
+        """`slopes @ (X − shift)[:, chosen]`, on all threads. Row-major X takes all its columns."""
+        X, n, out = self.X, len(chosen), np.zeros((len(slopes), padded(len(chosen))))
         kernel = few_columns.group_products if len(slopes) > 1 else few_columns.column_products
         work = n * self.n_rows * (len(slopes) + 1) // 8  # one product takes a quarter of a gradient's time
-        size = rows_per_task(n, work, MIN_TASK_ROWS)
+        size = rows_per_task(n, work, MIN_TASK_ROWS if by_column(X) else 4 * few_columns.PANEL)
 
         def products(k: int) -> None:
-            kernel(self.X, chosen[k * size :][:size], shift, slopes, out, k * size)
+            if by_column(X):
+                kernel(X, chosen[k * size :][:size], shift, slopes, out, k * size)
+            else:
+                few_columns.row_products(X, shift, slopes, out, k * size, min((k + 1) * size, n))
 
         map_reduce(products, -(-n // size), lambda *_: None)
         return out[:, :n]
 
-    def transposed(self, values: Array, shift: Array) -> Array:
-        if self._has_short_columns:
-            return self.transposed_on(np.arange(self.n_features), values, shift)
-        return super().transposed(values, shift)
-
-    def transposed_on(self, chosen: Array, values: Array, shift: Array) -> Array:
-        if not self._has_short_columns:
-            return super().transposed_on(chosen, values, shift)
+    def _transposed(self, chosen: Array, values: Array, shift: Array) -> Array:
         count = values.size // self.n_rows
-        slopes = np.zeros((count + -count % few_columns.GROUP * (count > 1), padded(self.n_rows)))
+        spare = -count % few_columns.GROUP if count > 1 and by_column(self.X) else 0
+        slopes = np.zeros((count + spare, padded(self.n_rows)))
         slopes[:count, : self.n_rows] = values.T
         sums = np.column_stack([slopes.sum(axis=1), self._column_products(chosen, slopes, shift)])
         return sums[:count].T.reshape(-1, *values.shape[1:])
+
+    def transposed(self, values: Array, shift: Array) -> Array:
+        long_rows = not by_column(self.X) and self.n_features > MAX_CACHED_COLUMNS
+        if self._has_short_columns or (long_rows and values.ndim == 2):
+            return self._transposed(np.arange(self.n_features), values, shift)
+        return super().transposed(values, shift)
+
+    def transposed_on(self, chosen: Array, values: Array, shift: Array) -> Array:
+        if self._has_short_columns:
+            return self._transposed(chosen, values, shift)
+        return super().transposed_on(chosen, values, shift)
 
     @property
     def _has_short_columns(self) -> bool:
@@ -128,6 +136,13 @@ class DenseRows(Rows):
             return self
         kept = np.flatnonzero(self.weights) if self.weights.any() else np.zeros(1, np.int64)
         return self.changed(X=self.X[kept], targets=taken(self.targets, kept), n_rows=len(kept))
+
+    def _columns(self, chosen: Array) -> Array:
+        """Many of them are copied to column-major order, where a pass can skip those not in use."""
+        if by_column(self.X) or len(chosen) <= MAX_CACHED_COLUMNS:
+            return super()._columns(chosen)
+        gather_rows(self.X.T, chosen, out := np.empty((len(chosen), self.n_rows), self.X.dtype))
+        return out.T
 
     def _times(self, factors: Array) -> Array:
         return self.X * factors[:, None]

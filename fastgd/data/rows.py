@@ -31,6 +31,11 @@ View = Callable[["Rows"], "Rows"]  # the same rows, with other weights or target
 class BlockSource(Source):
     """Every pass is a function of a block of `Rows`, plus a merge in a fixed order."""
 
+    @property
+    def min_rows(self) -> int:
+        """Of a block whose result has a few numbers for each column."""
+        return MIN_TASK_ROWS
+
     @abstractmethod
     def reduce(
         self,
@@ -41,16 +46,15 @@ class BlockSource(Source):
         """Applies `function` to blocks that cover the rows, and merges the results in order."""
 
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
-        return self.reduce(
-            lambda rows: rows.block_sums(theta, shift, loss, gradient), min_rows=min_task_rows(theta)
-        )
+        min_rows = self.min_rows if theta.ndim == 1 else min_task_rows(theta)
+        return self.reduce(lambda rows: rows.block_sums(theta, shift, loss, gradient), min_rows=min_rows)
 
     def sums_about_zero(self, theta: Array, shift: Array) -> Array:
         return self.reduce(lambda rows: rows.about_zero().block_sums(theta, shift, LEAST_SQUARES))
 
     def summarise(self, max_narrow: int, view: View = lambda rows: rows) -> Summary:
         # A block's n × n result must cost little beside its rows.
-        min_rows = max(MIN_TASK_ROWS, 6 * self.n_features * (self.n_features <= max_narrow))
+        min_rows = max(self.min_rows, 6 * self.n_features * (self.n_features <= max_narrow))
         with np.errstate(all="ignore"):
             return self.reduce(lambda rows: view(rows).block_summary(max_narrow), min_rows=min_rows)
 

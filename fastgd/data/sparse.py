@@ -76,6 +76,10 @@ class SparseRows(Rows):
     def work(self) -> int:
         return int(passes.work_of(self.X.csr))
 
+    @property
+    def min_rows(self) -> int:
+        return passes.min_rows(self.X.csr)
+
     def _slice(self, rows: slice) -> SparseMatrix:
         return SparseMatrix(self.X.csr._replace(indptr=self.X.indptr[rows.start : rows.stop + 1]))
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..compiler import Array
 
 FLOAT64_ROUNDING = 1e-15
-STRIP = 1 << 13  # numbers
+STRIP = 1 << 14  # numbers
 EXACT_UP_TO = 2.4999  # a value times its `rounding_of`, up to which its dtype holds every whole number
 
 

@@ -28,6 +28,7 @@ from ..data.threads import board
 from ..kernels import crew
 from ..kernels.buffers import padded
 from ..kernels.dense.gradient import add_shared_sums
+from ..kernels.dense.products import MAX_CACHED_COLUMNS
 from ..kernels.pointwise import constant_sums, curvatures, values_and_slopes
 from ..kernels.sparse.rows import CSR
 from ..kernels.sums import GRADIENT, taken
@@ -84,6 +85,13 @@ def _other_passes(X: Any, y: Any) -> None:
         rows.precise_sums(np.zeros(rows.n_features + 1), SHIFT), taken(rows.targets, np.arange(1))
         for shift, outputs in itertools.product((SHIFT, None), ((), (2,))):
             rows.predictions(np.zeros((rows.n_features + 1, *outputs)), shift)
+
+
+def _wide_products(dtype: Any) -> None:
+    n = MAX_CACHED_COLUMNS + 1
+    rows: Any = as_rows(np.zeros((M, n), dtype), (np.ones(M), None, None), LEAST_SQUARES)
+    for part in rows, rows.columns(np.arange(n)):
+        part.transposed(np.zeros((M, 2)), np.zeros(padded(n)))
 
 
 def _predictions(X: Any, dtype: Any) -> None:
@@ -160,6 +168,8 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool, categorical: bool) -> It
             yield from (partial(_small_fits, matrices[0], y, loss) for y in ys)
     yield from (partial(_other_passes, *case) for case in itertools.product(matrices, ys))
     yield from (partial(_predictions, X, dtype) for X in matrices)
+    if not sparse:
+        yield partial(_wide_products, dtype)
     yield _crew
 
 

@@ -26,7 +26,7 @@ from ..kernels.sparse.epoch import sparse_epoch
 from ..kernels.sparse.rows import CSR
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, sliced
-from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
+from ..kernels.tasks import SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
 
 SMALL = SERIAL_WORK // 2 - 1  # numbers in X, up to which a pass stays on one thread
@@ -55,7 +55,7 @@ def sparse_block(X: CSR, start: int, stop: int) -> CSR:
 
 @jitable
 def _rows_per_sparse_task(X: CSR) -> int:
-    return rows_per_task(len(X.indptr) - 1, sparse.work_of(X), MIN_TASK_ROWS)
+    return rows_per_task(len(X.indptr) - 1, sparse.work_of(X), sparse.min_rows(X))
 
 
 @twin(pass_sums)

@@ -28,6 +28,7 @@ class Survey:
     shift: Array  # what the solvers take off each column
     spikes: Callable[[], Spikes | None]  # its first call is a pass over the rows
     shares: Array | None = None  # of the weight by class, for softmax
+    selected_from: int = 0  # how many columns there were, if these are a selection
 
     @classmethod
     def of(
@@ -108,9 +109,8 @@ class Survey:
         return not self.summary.wide or self.group is not None
 
     def on(self, columns: Array, max_narrow: int) -> "Survey":
-        """Of just these columns."""
+        """Of just these columns. With `max_narrow` 0 the data must be wide, and no pass is made."""
         source = self.source and self.rows.viewed(lambda rows: rows.narrowed(columns, max_narrow))
-        summary = source.summarise(max_narrow) if source else self.summary.only(columns, [0])
-        return replace(
-            Survey.of(source, summary, self.intercept, False, self.shares), shift=self.shift[columns]
-        )
+        summary = source.summarise(max_narrow) if source and max_narrow else self.summary.only(columns, [0])
+        part = Survey.of(source, summary, self.intercept, False, self.shares)
+        return replace(part, shift=self.shift[columns], selected_from=self.n)

@@ -1,4 +1,7 @@
-"""Products with just some columns of wide column-major data, such as those whose coefficients are not 0."""
+"""Products that paths and working sets need of wide data: with some columns, or several vectors of slopes.
+
+X is column-major, but for `row_products`.
+"""
 
 from typing import Any
 
@@ -8,6 +11,7 @@ from ..sums import Targets, to_slopes
 from . import products
 from .products import APART, HALF, TILE
 
+PANEL = 256  # columns, of which a tile of rows stays in the first-level cache
 GROUP = 3  # vectors of slopes that share the loads of a tile of columns
 
 
@@ -57,3 +61,17 @@ def column_products(X: Input, chosen: Buffer, shift: Buffer, slopes: Buffer, out
         columns = simd.take(chosen, simd.capped(simd.span(j, TILE), last))
         later = simd.take(chosen, simd.capped(simd.span(j + TILE, TILE), last)), 0, APART
         simd.store(out, (0, first + j), products.dot_rows(X.T, columns, slopes[0], (shift, None), later))
+
+
+@kernel
+def row_products(X: Input, shift: Buffer, slopes: Buffer, out: Buffer, first: int, stop: int) -> None:
+    """Adds `slopes @ (X − shift)` to `out`, in the columns `first:stop` of row-major X. Rows are padded."""
+    for i in range(0, len(X), TILE):
+        places = simd.span(i, TILE)
+        rows = simd.capped(places, len(X) - 1)
+        for left in range(first, stop, PANEL):
+            panel = X[:, left : min(left + PANEL, stop)]
+            for c in range(len(slopes)):  # each fetches its share of the next panel
+                later = simd.span(i + 2 * c % TILE, 2), PANEL, APART
+                factors = simd.take(slopes[c], places)
+                products.add_rows(panel, rows, factors, out[c, left:], (None, shift[left:]), later)

@@ -82,11 +82,8 @@ def _row_tile(
 ) -> Tally:
     loss, intercept, coef, shift, gradient = state
     later, pattern = rows[0] + ahead, products.END_TO_END if width else products.row_pattern(X)
-    h = (
-        products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, pattern), width)
-        + intercept
-    )
-    slopes, tally = slopes_at(loss, h, targets, rows[0], ahead + 64, tally)
+    h = products.dot_rows(X, rows, coef, (None, shift), (simd.span(later, HALF), 0, pattern), width)
+    slopes, tally = slopes_at(loss, h + intercept, targets, rows[0], ahead + 64, tally)
     others = simd.span(later + HALF, HALF), 0, pattern
     if len(gradient):
         products.add_rows(X, rows, simd.unpack(slopes), gradient, (None, shift), others, width)

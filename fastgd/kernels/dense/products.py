@@ -118,7 +118,7 @@ def prefetch_rows(A: Input, later: Later) -> None:
 
 @inline
 def _later(block: Input, j: int, half: int) -> Later:
-    """One half of this tile of columns in the next block. If no cache could keep that, all of the next tile."""
+    """Half of this tile of columns in the next block, or all of the next tile if no cache holds that."""
     cached = block.shape[1] <= MAX_CACHED_COLUMNS
     return (
         simd.span(j + (half * HALF if cached else TILE), HALF),

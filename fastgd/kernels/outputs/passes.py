@@ -10,7 +10,7 @@ import numpy as np
 
 from ...compiler import Buffer, Input, Output, inline, jitable, kernel, small_kernel
 from ...losses import Loss
-from ..sparse.rows import CSR, entries, entry
+from ..sparse.rows import CSR, entries, entry, prefetch_beyond
 from ..sums import COST, GRADIENT, WEIGHT, Targets, sliced
 from .products import (
     EVERY_ROW,
@@ -83,6 +83,7 @@ def add_sparse_sums(
     for start in range(0, m, MAX_BLOCK):
         stop = min(start + MAX_BLOCK, m)
         for i in range(start, stop):
+            prefetch_beyond(X, i)
             multiply_sparse(X, i, origin, model, h[i - start])
         sums[COST, 0] += to_slopes(loss, h[: stop - start], sliced(targets, start, stop), EVERY_ROW, notes)
         for i in range(start, stop if len(gradient) else start):
@@ -114,6 +115,7 @@ def predict_dense(X: Input, theta: Input, shift: Buffer | None, out: Output) -> 
 def predict_sparse(X: CSR, theta: Input, origin: Buffer | None, out: Output) -> None:
     model, h = _padded(theta), by_output(1, theta.shape[1], theta)
     for i in range(len(out)):
+        prefetch_beyond(X, i)
         multiply_sparse(X, i, origin, model, h[0])
         copy_into(out[i : i + 1], h, False)
 

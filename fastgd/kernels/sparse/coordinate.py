@@ -15,6 +15,7 @@ from .rows import CSR, entries
 
 # The columns of `state`, which has a row for each coefficient. SLOPE is at the start, where none has moved.
 COEF, SLOPE, MEAN, CURVATURE, L1, L2, LOW, HIGH = range(8)
+AHEAD = 256  # entries of a column
 
 
 class Columns(NamedTuple):
@@ -23,13 +24,24 @@ class Columns(NamedTuple):
     chosen: Input
 
 
+@inline
+def _prefetch_start(X: CSR, values: Buffer, j: int) -> None:
+    start = np.int64(X.indptr[j])
+    for k in range(start, min(start + AHEAD, np.int64(X.indptr[j + 1])), 8):
+        simd.prefetch(values, simd.opaque(k))
+        simd.prefetch(X.indices, k)
+
+
 @kernel
 def weigh(columns: Columns, weights: Buffer, state: Output) -> None:
     """Also leaves Σ w·x in `MEAN`, and Σ w·x² in `CURVATURE`."""
     X, weighted, chosen = columns
     for place in range(len(chosen)):
         first = second = 0.0
+        _prefetch_start(X, X.data, chosen[min(place + 1, len(chosen) - 1)])
         for k in entries(X, chosen[place]):
+            simd.prefetch(X.data, k + np.uint64(AHEAD))
+            simd.prefetch(X.indices, k + np.uint64(AHEAD))
             weighted[k] = term = weights[np.uint64(X.indices[k])] * X.data[k]
             first, second = first + term, second + term * X.data[k]
         state[place, MEAN], state[place, CURVATURE] = first, second
@@ -43,6 +55,8 @@ def _weighted_dot(columns: Columns, j: int, values: Buffer) -> float:
     sums, rest = simd.pack((0.0, 0.0, 0.0, 0.0)), 0.0
     for k in range(start, stop - 3, 4):
         simd.prefetch(X.data, k)
+        simd.prefetch(weighted, min(k + AHEAD, stop))
+        simd.prefetch(X.indices, min(k + AHEAD, stop))
         found = simd.pack(simd.take(values, simd.take(X.indices, simd.span(k, 4))))
         sums = simd.multiply_add(simd.load(weighted, k, sums), found, sums)
     for k in range(stop - (stop - start) % 4, stop):
@@ -58,10 +72,8 @@ def sweep(columns: Columns, order: Input, moves: Buffer, total: float, state: Bu
     """
     (X, weighted, chosen), worst = columns, 0.0
     for visit in range(len(order)):
-        place, later = order[visit], X.indptr[chosen[row_at(order, visit + 2)]]
-        for ahead in range(0, 64, 8):
-            simd.prefetch(weighted, later + ahead)
-            simd.prefetch(X.indices, later + ahead)
+        place = order[visit]
+        _prefetch_start(X, weighted, chosen[row_at(order, visit + 1)])
         j = chosen[place]
         coef = state[place, COEF]
         mean = state[place, MEAN]

@@ -9,7 +9,8 @@ from ...losses import Loss
 from ..buffers import scratch
 from ..scan import signed
 from ..sums import GRADIENT, Targets, intercept_of, sliced, to_slopes
-from .rows import CSR, add_row, dot, entries, entry
+from ..tasks import MIN_TASK_ROWS, SERIAL_WORK
+from .rows import CSR, add_row, dot, entries, entry, prefetch_beyond
 
 BLOCK = 128  # rows
 
@@ -18,6 +19,14 @@ BLOCK = 128  # rows
 def work_of(X: CSR) -> Any:
     """How many numbers a pass reads."""
     return 2 * (signed(X.indptr[-1]) - signed(X.indptr[0])) + len(X.indptr) - 1
+
+
+@inline
+def min_rows(X: CSR) -> int:
+    """Of a task with a result for each column, which must cost little beside its rows."""
+    if X.n_features < SERIAL_WORK // 32:  # any task reads more
+        return MIN_TASK_ROWS
+    return max(MIN_TASK_ROWS, int(4.0 * X.n_features * len(X.indptr) / (work_of(X) + 1)))
 
 
 @kernel
@@ -29,6 +38,7 @@ def add_sums(
     for start in range(0, len(targets.y), BLOCK):
         stop = min(start + BLOCK, len(targets.y))
         for i in range(start, stop):
+            prefetch_beyond(X, i)
             h[i - start] = dot(X, i, origin, coef)
         to_slopes(loss, h, intercept, sliced(targets, start, stop), sums, BLOCK)
         for i in range(start, stop if len(gradient) else start):
@@ -39,6 +49,7 @@ def add_sums(
 def predict_into(X: CSR, theta: Buffer, origin: Buffer | None, out: Output) -> None:
     intercept, coef = intercept_of(theta, X.n_features), theta[len(theta) - X.n_features :]
     for i in range(len(out)):
+        prefetch_beyond(X, i)
         out[i] = intercept + dot(X, i, origin, coef)
 
 
@@ -48,6 +59,7 @@ def add_spreads(
 ) -> None:
     """As for dense rows, over the stored entries. It counts those that have weight."""
     for i in range(len(X.indptr) - 1):
+        prefetch_beyond(X, i)
         weight = weights[i] if len(weights) else 1.0
         for k in entries(X, i):
             j, z = entry(X, k, origin)

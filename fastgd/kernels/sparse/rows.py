@@ -38,6 +38,7 @@ class CSR(NamedTuple):
 
 
 CSR.__module__ = "fastgd"
+ENTRIES_AHEAD, CACHED_ENTRIES = 512, 1 << 17
 AHEAD, SOON = 8, 3  # visits: a row is prefetched twice, as in a dense epoch
 
 
@@ -91,6 +92,18 @@ def _prefetch_range(values: Buffer, start: int, stop: int) -> None:
         simd.prefetch(values, start)
         start += simd.lanes(simd.zeros(values))
     simd.prefetch(values, stop - 1)
+
+
+@inline
+def prefetch_beyond(X: CSR, i: int) -> None:
+    """For a pass in order: as many entries as row i has. Scattered loads stall the processor's prefetcher."""
+    if len(X.data) < CACHED_ENTRIES:
+        return
+    k, stop = signed(X.indptr[i]) + ENTRIES_AHEAD, signed(X.indptr[i + 1]) + ENTRIES_AHEAD
+    while k < stop:
+        simd.prefetch(X.data, k)
+        simd.prefetch(X.indices, k)
+        k = simd.opaque(k + 8)
 
 
 @inline

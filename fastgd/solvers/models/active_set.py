@@ -94,10 +94,11 @@ class ActiveSet:
     def minimise(self, gradient: Array, start: Array, kinks: Penalty) -> Array:
         """`gradient` is the quadratic's at `start`, and the fields of `kinks` are arrays."""
         problem = Quadratic(self.hessian, start.copy(), pad(gradient), kinks.l1, kinks.low, kinks.high)
-        if not start.any():
+        if not np.count_nonzero(start):
             problem = self._by_sweeps(problem)
         loose, new = ~kinks.at_kink(problem.z), np.empty(len(start), np.int64)
-        if not (0 < np.count_nonzero(loose) == len(self.members) and loose[self.members].all()):
+        members = self.members
+        if not 0 < np.count_nonzero(loose) == len(members) == np.count_nonzero(loose[members]):
             self.choose(np.flatnonzero(loose))
         for _ in range(MAX_CALLS):
             status = descend(self._factor, problem, self._ridge, new)

@@ -29,7 +29,7 @@ FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
 SMALL_COPY = 1 << 19  # numbers
 ENTERING_SHARE = 0.02  # of all columns may join at once, where no matrix limits the set
 MAX_SWEEPS, FORCING = 100, 0.03  # a step is found to within that share of the first violation
-FRESH = 0.1  # a move of h, in which the Hessian of a self-concordant loss changes by about that share
+FRESH = 0.2  # a move of h, in which the Hessian of a self-concordant loss changes by about that share
 PATIENCE = 4  # steps that may gain next to nothing
 
 
@@ -42,7 +42,8 @@ class Matrix:
 
     def __init__(self, problem: Problem) -> None:
         # It copies its columns: at most half of X, unless that is small.
-        self.limit = min(MAX_MOMENTS, max(problem.n // 2, FIRST_SIZE, SMALL_COPY // problem.summary.n_rows))
+        half = (problem.survey.selected_from or problem.n) // 2
+        self.limit = min(MAX_MOMENTS, max(half, FIRST_SIZE, SMALL_COPY // problem.summary.n_rows))
         self._columns, self.curved_at, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
 
     def _is_stale(self, problem: Problem, x: Array, damping: float) -> bool:
