@@ -113,10 +113,8 @@ class Penalty:
 
     def piece(self, coef: Array, direction: Values) -> tuple[Array, Array]:
         """The ends of each coefficient's piece. One at a kink takes that in `direction`, or for 0 stays."""
-        side, stays = (
-            np.where(coef == 0, direction, coef) * (self.l1 > 0),
-            self.at_kink(coef) & (direction == 0),
-        )
+        side = np.where(coef == 0, direction, coef) * (self.l1 > 0)
+        stays = self.at_kink(coef) & (direction == 0)
         left = np.where(side > 0, np.maximum(self.low, 0.0), self.low)
         right = np.where(side < 0, np.minimum(self.high, 0.0), self.high)
         return np.where(stays, coef, left), np.where(stays, coef, right)

@@ -266,10 +266,8 @@ class _GD(Stored, BaseEstimator):
 
     def _models(self) -> Array:
         """A row for each of `coef_`, with its intercept. The caller may have assigned either."""
-        coef, intercept = (
-            np.atleast_2d(floats("coef_", self.coef_)),
-            floats("intercept_", getattr(self, "intercept_", 0)),
-        )
+        coef = np.atleast_2d(floats("coef_", self.coef_))
+        intercept = floats("intercept_", getattr(self, "intercept_", 0))
         if coef.ndim != 2 or intercept.size not in (1, len(coef)):
             raise ValueError(
                 f"coef_ must have a row for each intercept_; got shapes {coef.shape} and {intercept.shape}"

@@ -78,11 +78,9 @@ class _Wrapper(callwrapper.PyCallWrapper):
 
     def get_env(self, api: Any, builder: Any) -> Any:
         """Numba unpickles the class of each array that it returns, and goes on if Ctrl-C stops that."""
-        constants, serialize, unserialize = (
-            super().get_env(api, builder),
-            api.serialize_object,
-            api.unserialize,
-        )
+        constants = super().get_env(api, builder)
+        serialize = api.serialize_object
+        unserialize = api.unserialize
         api.serialize_object = lambda value: value if value is ndarray else serialize(value)
         api.unserialize = lambda value: (
             constants.read_const(constants.add_const(value)) if value is ndarray else unserialize(value)

@@ -65,11 +65,9 @@ def _compiled(function: CFunc) -> Any:
 
 
 def _add_entry(glue: Any, name: str, compiled: Any) -> None:
-    context, returns, kinds = (
-        cpu_target.target_context,
-        compiled.signature.return_type,
-        compiled.signature.args,
-    )
+    context = cpu_target.target_context
+    returns = compiled.signature.return_type
+    kinds = compiled.signature.args
     result = [] if returns == types.void else [context.get_data_type(returns).as_pointer()]
     entry = ir.Function(
         glue, ir.FunctionType(cgutils.int32_t, result + list(map(context.get_data_type, kinds))), name
@@ -98,10 +96,8 @@ def _slots(module: Any) -> set[str]:
 
 
 def _linked(functions: dict[str, Any], machine: Any) -> Any:
-    glue, modules = (
-        ir.Module(),
-        [compiled.library._get_module_for_linking() for compiled in functions.values()],
-    )
+    glue = ir.Module()
+    modules = [compiled.library._get_module_for_linking() for compiled in functions.values()]
     for name, compiled in functions.items():
         _add_entry(glue, name, compiled)
     for module in modules:  # which grows as kernels are found

@@ -30,10 +30,8 @@ def _allocator(zeroed: bool) -> Any:
             for length in reversed(lengths):
                 strides.insert(0, builder.mul(strides[0], length))
             memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], 32)
-            array, data = (
-                context.make_array(kind)(context, builder),
-                context.nrt.meminfo_data(builder, memory),
-            )
+            array = context.make_array(kind)(context, builder)
+            data = context.nrt.meminfo_data(builder, memory)
             if zeroed:
                 cgutils.memset(builder, data, strides[0], 0)
             data = builder.bitcast(data, array.data.type)

@@ -102,9 +102,8 @@ class Snapshot:
         copy = ModuleType(module.__name__)
         for name in attributes:
             if name in vars(module):
-                others = tuple(
-                    other for other in attributes if other != name
-                )  # modules can import each other
+                # Modules can import each other.
+                others = tuple(other for other in attributes if other != name)
                 setattr(copy, name, self.take(functools.partial(vars(module).get, name), others))
         return copy
 

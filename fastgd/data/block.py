@@ -62,9 +62,8 @@ class RowBlock(ABC):
         """Σ value·(1, x − shift) over the rows, with no weights, for a value or a row of them for each."""
         # That is the gradient of least squares at 0, for targets of minus the values.
         rows = self.with_targets(y=-values, weights=np.empty(0), offset=np.empty(0))
-        return rows.block_sums(np.zeros((self.n_features + 1, *values.shape[1:])), shift, LEAST_SQUARES)[
-            GRADIENT:
-        ]
+        origin = np.zeros((self.n_features + 1, *values.shape[1:]))
+        return rows.block_sums(origin, shift, LEAST_SQUARES)[GRADIENT:]
 
     def about_zero(self) -> Self:
         """With y = 0 and no offset, so that least squares' gradient is a product with the second moments."""

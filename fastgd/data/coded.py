@@ -220,12 +220,10 @@ class CodedRows(Rows):
                     table[top] = -table[span].sum(axis=0)
                 centre[X.columns[top]], low[X.columns[top]] = 1.0, not sums[top, 0]
         first[X.columns] = sums[:, 0]
-        centre[dense], first[dense], low[dense], high[dense] = (
-            own.origin,
-            own.mean_remainder * own.weight,
-            own.low,
-            own.high,
-        )
+        centre[dense] = own.origin
+        first[dense] = own.mean_remainder * own.weight
+        low[dense] = own.low
+        high[dense] = own.high
         if wide:
             second = np.abs(first[:-1])
         else:

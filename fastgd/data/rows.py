@@ -80,11 +80,9 @@ class _Viewed(BlockSource):
     def __init__(self, source: BlockSource, view: View) -> None:
         self._source, self._view = source, view
         self.n_features, self.names, self.categories = source.n_features, source.names, source.categories
-        self.has_offset, self.on_host, self.selects_columns = (
-            source.has_offset,
-            source.on_host,
-            source.selects_columns,
-        )
+        self.has_offset = source.has_offset
+        self.on_host = source.on_host
+        self.selects_columns = source.selects_columns
 
     def reduce(
         self,
@@ -258,11 +256,9 @@ class Rows(RowBlock, BlockSource):
 
         Only columns in which it could pass for a real difference are read: large ones, or far from 0.
         """
-        rounding, low, high = (
-            np.full(self.n_features, self.rounding),
-            low[: self.n_features],
-            high[: self.n_features],
-        )
+        rounding = np.full(self.n_features, self.rounding)
+        low = low[: self.n_features]
+        high = high[: self.n_features]
         size = np.maximum(high, -low)
         exact = (rounding > FLOAT64_ROUNDING) & (size * rounding <= EXACT_UP_TO) & (low == np.rint(low))
         (chosen,) = np.nonzero(exact & (high == np.rint(high)) & ((size > 255) | (size > 16 * (high - low))))

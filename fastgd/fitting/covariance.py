@@ -139,12 +139,10 @@ def covariance(
     `theta` has an intercept in any case, and `cost` is the mean loss there. `exact` says that it is
     within `EXACT` of the minimum. Columns that are simply dependent get NaN too, but are not listed.
     """
-    loss, x, shift, summary = (
-        problem.loss,
-        problem.from_raw(theta),
-        problem.survey.padded_shift,
-        problem.summary,
-    )
+    loss = problem.loss
+    x = problem.from_raw(theta)
+    shift = problem.survey.padded_shift
+    summary = problem.summary
     plain = DenseHessian.of(problem.survey, problem.penalty)
     determined, unknowns = plain.inverse()[2], plain.rank + problem.intercept
     freedom, result = summary.n_counted - unknowns, np.full((problem.n + 1,) * 2, np.nan)

@@ -105,11 +105,9 @@ class Fits(Stored):
             raise ValueError(
                 "these models were fitted with an offset, so they need one to predict; offset=0 will do"
             )
-        (X, groups, offset), k, n = (
-            by_name(X, groups=groups, offset=offset),
-            len(self.coef),
-            self.coef.shape[-1],
-        )
+        X, groups, offset = by_name(X, groups=groups, offset=offset)
+        k = len(self.coef)
+        n = self.coef.shape[-1]
         check_indexes(X=X, groups=groups, offset=offset)
         rows = named_floats("X", X, self.feature_names).array
         rows = rows[:, None] if rows.ndim == 1 and n == 1 else rows

@@ -66,14 +66,10 @@ def _by_rotations(stack: Stack, settings: Settings, results: Results) -> Callabl
 
 
 def _by_newton(stack: Stack, loss: Loss, settings: Settings, results: Results) -> Callable[[slice], None]:
-    tol, rounding = (
-        min(settings.tol, EXACT) if settings.covariance else settings.tol,
-        np.array(stack.rounding, ndmin=1),
-    )
-    options, kind = (
-        Options(settings.penalty.l2, tol, MAX_STEPS, MAX_CONDITION, EPS),
-        ERRORS[settings.covariance],
-    )
+    tol = min(settings.tol, EXACT) if settings.covariance else settings.tol
+    rounding = np.array(stack.rounding, ndmin=1)
+    options = Options(settings.penalty.l2, tol, MAX_STEPS, MAX_CONDITION, EPS)
+    kind = ERRORS[settings.covariance]
     return lambda part: fits.fit_each(
         stack.part(part), rounding, loss, options, kind, Results._make(a[part] for a in results)
     )

@@ -53,11 +53,9 @@ def _fits(
 ) -> tuple[Array, list[Iterate], list[Array]]:
     """For each column (l1, l2) of the grid: `theta` with an intercept, the last iterate, and the costs."""
     count = grid.shape[1]
-    theta, ends, histories = (
-        np.empty((count, *unit.shape)),
-        cast(list[Iterate], [None] * count),
-        [np.empty(0)] * count,
-    )
+    theta = np.empty((count, *unit.shape))
+    ends = cast(list[Iterate], [None] * count)
+    histories = [np.empty(0)] * count
     for place, last, costs in along(unit, grid[0], grid[1], tol, start):
         theta[place], histories[place] = last.theta, costs
         ends[place] = Iterate(theta[place], last.cost, last.status or "max_iter", last.bound)
@@ -75,10 +73,8 @@ def _listed(values: Any) -> str:
 
 def _validate(splits: Folds, unit: Problem, grid: Array, tol: float, bar: ProgressBar) -> tuple[Array, Array]:
     """Each fold's held-out costs, and the penalties at which some fold has no proof."""
-    costs, failed = (
-        np.full((splits.count, grid.shape[1]), np.nan),
-        np.zeros((splits.count, grid.shape[1]), bool),
-    )
+    costs = np.full((splits.count, grid.shape[1]), np.nan)
+    failed = np.zeros((splits.count, grid.shape[1]), bool)
     lacking, problems = [], enumerate(splits.problems(unit))
 
     def validate(fold: int, part: Problem | None) -> None:
@@ -180,10 +176,8 @@ def fit_path(
     standardize = l1 is None and l2 is None if standardize_penalty is None else standardize_penalty
     options = checked_penalty(1.0, 1.0, positive, penalty_factor, standardize, bounds)
     settings = checked_settings(formula, "auto", intercept, None, None, tol, options, progress=progress)
-    shares, ridge_share = (
-        _falling(n_penalties, min_ratio),
-        0.0 if l1_ratio is None else _checked_ratio(l1_ratio, l2),
-    )
+    shares = _falling(n_penalties, min_ratio)
+    ridge_share = 0.0 if l1_ratio is None else _checked_ratio(l1_ratio, l2)
     lassos, ridges = _grid("l1", 0.0 if l1 is None else l1), _grid("l2", 0.0 if l2 is None else l2)
     if lassos.ndim and ridges.ndim:
         raise ValueError("only one of l1 and l2 may be a sequence; call fit_path for each value of the other")

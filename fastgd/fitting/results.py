@@ -102,12 +102,10 @@ class Fit(Stored):
         levels: Levels | None = None,
         shrunk: tuple[Any, ...] = (),
     ) -> None:
-        self.theta, self.cost_history, self.status, self.feature_names = (
-            theta,
-            cost_history,
-            status,
-            feature_names,
-        )
+        self.theta = theta
+        self.cost_history = cost_history
+        self.status = status
+        self.feature_names = feature_names
         self._has_intercept, self._loss_name, self._solver_label = has_intercept, loss, solver
         self._has_offset, self._estimated = has_offset, estimated
         self.levels, self._shrunk = dict(levels or {}), shrunk  # the categories whose new levels get 0

@@ -43,11 +43,9 @@ def small_fit(source: Any, loss: Loss, settings: Settings) -> Fit | None:
     """None if the problem does not suit the kernel, or has something that the general route treats apart."""
     if not _suits(source, loss, settings):
         return None
-    theta, report, history = (
-        np.zeros(source.n_features + settings.intercept),
-        np.empty(REPORT),
-        np.empty(MAX_STEPS + 1),
-    )
+    theta = np.zeros(source.n_features + settings.intercept)
+    report = np.empty(REPORT)
+    history = np.empty(MAX_STEPS + 1)
     options = Options(
         settings.penalty.l2, settings.tol, MAX_STEPS, SENSITIVE if loss.is_quadratic else MAX_CONDITION, EPS
     )

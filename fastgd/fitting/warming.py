@@ -67,11 +67,8 @@ def _loss_passes(X: Any, y: Any, loss: Loss) -> None:
         if theta.ndim == 2:
             continue
         h = np.zeros(M)
-        (
-            constant_sums(loss, 0.0, rows.targets),
-            curvatures(loss, h, rows.y),
-            values_and_slopes(loss, h, rows.y),
-        )
+        constant_sums(loss, 0.0, rows.targets)
+        curvatures(loss, h, rows.y), values_and_slopes(loss, h, rows.y)
         if isinstance(rows, DenseRows):
             rows.sums_of_few_columns(theta, SHIFT, loss)
             with board(1) as alone:
@@ -122,10 +119,8 @@ def _small_fits(X: Any, y: Any, loss: Any) -> None:
 
 
 def _coded_passes(loss: Loss) -> None:
-    X, formulas = (
-        np.c_[_matrices(np.float64, False)[0], np.arange(M) % 2, np.arange(M) % 3],
-        [loss, LEAST_SQUARES],
-    )
+    X = np.c_[_matrices(np.float64, False)[0], np.arange(M) % 2, np.arange(M) % 3]
+    formulas = [loss, LEAST_SQUARES]
     table: Any = coded_rows(X, (N, N + 1))
     rows, shift = table.with_targets(y=np.ones(M)), np.zeros(padded(table.n_features))
     for formula in (
@@ -148,10 +143,8 @@ def _jobs(losses: list[Loss], dtype: Any, sparse: bool, categorical: bool) -> It
         yield from _jobs(losses, np.dtype(float), True, False)  # for the sparse view
         yield partial(_other_passes, _matrices(np.float64, False)[2], np.ones(M))
         return
-    matrices, ys = (
-        _matrices(dtype, sparse),
-        [np.ones(M, kind) for kind in dict.fromkeys([dtype, np.dtype(float)])],
-    )
+    matrices = _matrices(dtype, sparse)
+    ys = [np.ones(M, kind) for kind in dict.fromkeys([dtype, np.dtype(float)])]
     for loss in losses:
         formulas = [loss, rounded(loss, 1.0, 1.0), LEAST_SQUARES] if loss.has_kink else [loss, LEAST_SQUARES]
         yield from (partial(_loss_passes, *case) for case in itertools.product(matrices, ys, formulas))

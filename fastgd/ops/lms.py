@@ -61,11 +61,9 @@ def lms_filter(
     stream = checked_stream(signal, desired, weights, history, out, no_values())
     past, heard, wanted, output, error = stream
     step, lrs = checked_lrs(lr, len(heard))
-    leak, floor, zero = (
-        non_negative("l2", l2),
-        checked_eps(normalized, eps),
-        result_dtype(heard.dtype, weights).type(0),
-    )
+    leak = non_negative("l2", l2)
+    floor = checked_eps(normalized, eps)
+    zero = result_dtype(heard.dtype, weights).type(0)
     if leak:
         finite = run_filter(stream, weights, FilterRule(step, lrs, leak, floor), zero)
     else:

@@ -285,10 +285,8 @@ def minimize(
             break
     theta[:] = point
     if stderr is not None:
-        h, power = (
-            predict(X, point, offset=offset),
-            {"poisson": 1, "gamma": 2}.get(loss, getattr(loss, "power", 0)),
-        )
+        h = predict(X, point, offset=offset)
+        power = {"poisson": 1, "gamma": 2}.get(loss, getattr(loss, "power", 0))
         expected = curvature(h, np.exp(h) if power else y)
         pearson = w @ (value_and_slope(loss, h, y)[1] ** 2 / expected) / (np.count_nonzero(w) - len(theta))
         dispersion = 1.0 if loss == "logistic" or power == 1 else pearson

@@ -134,10 +134,8 @@ class Baseline:
             return logs - logs.mean(), -float(shares @ logs)
         if self.coef is not None and self.loss.is_quadratic and not summary.wide:
             residual = np.append(-self.coef, 1.0)
-            mean, variance = (
-                mean - survey.mean @ self.coef,
-                max(residual @ summary.covariance @ residual, 0.0),
-            )
+            mean = mean - survey.mean @ self.coef
+            variance = max(residual @ summary.covariance @ residual, 0.0)
         elif not self._moments_suffice:
             return None
         return self.loss.best_constant(mean, variance, survey.intercept)

@@ -40,10 +40,8 @@ def lbfgs(problem: Problem, point: Point, solve: Callable[[Array], Array]) -> It
         if problem.penalty.smooth:
             step, pieces = _two_loop(slope, list(pairs), solve), None
         else:  # no coefficient passes a kink within a step, and those held at one take no part
-            pieces, moving = (
-                problem.penalty.piece(point.x[1:], -slope[1:]),
-                per_feature(problem.movable, slope) | (slope != 0),
-            )
+            pieces = problem.penalty.piece(point.x[1:], -slope[1:])
+            moving = per_feature(problem.movable, slope) | (slope != 0)
             moving[1:] &= pieces[0] < pieces[1]
             step = (
                 _two_loop(slope, [(move * moving, change * moving) for move, change in pairs], solve) * moving

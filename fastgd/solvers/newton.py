@@ -33,9 +33,7 @@ class Damping:
         """After the share t of a step. Returns whether another model is worth trying."""
         flat = self._loss.has_flat_regions
         if not t and self.level <= LEAST_DAMPING:
-            return (
-                not (self.level or flat) and self.restart()
-            )  # far from the minimum, curvature can underflow
+            return not (self.level or flat) and self.restart()  # far from the minimum, curvature underflows
         if 0 < t < 1:
             self.level = min(max(self.level, LEAST_DAMPING) / t, 1.0) if self.level or t < SHORT_STEP else 0.0
         elif self.level:

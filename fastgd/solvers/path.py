@@ -41,14 +41,9 @@ def _in_turn(unit: Problem, l1s: Array, l2s: Array, tol: float, start: Array | N
     last = None if start is None else Iterate(start, np.inf)
 
     def solve(one: Problem, theta: Array | None) -> Iterator[Iterate]:
-        if (
-            one is problem
-            and last
-            and last.theta is theta
-            and last.point
-            and one.loss.linear_beyond() is None
-        ):
-            return auto(one, last.point, tol)  # which saves a pass
+        measured = last.point if last and last.theta is theta and one is problem else None
+        if measured and one.loss.linear_beyond() is None:
+            return auto(one, measured, tol)  # which saves a pass
         return auto(one, None if theta is None else one.from_raw(theta), tol)
 
     minima = None
@@ -60,11 +55,8 @@ def _in_turn(unit: Problem, l1s: Array, l2s: Array, tol: float, start: Array | N
             cost, gap, wanted = minima.costs[k], minima.gaps[k], tol * problem.j0
             if gap > wanted and l1:  # dependent columns do not hinder a proof from the penalty
                 point = (quadratic := Quadratic(problem)).expand(minima.x[k])
-                gap = (
-                    cost
-                    - plane_bound(problem, point, wanted, quadratic.expand).lowest
-                    + quadratic.error(point)
-                )
+                bound = plane_bound(problem, point, wanted, quadratic.expand)
+                gap = cost - bound.lowest + quadratic.error(point)
             if gap <= wanted:
                 last = Iterate(problem.to_raw(minima.x[k]), cost, "converged", Bound(cost - gap))
                 yield last, np.array([problem.j0, cost])

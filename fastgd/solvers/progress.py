@@ -119,9 +119,8 @@ def rounding(problem: Problem, x: Array, size: float) -> tuple[float, float]:
     forced = min(blur, _blur(problem, sizes))
     most = max(MOST_FORGIVEN * size, curvature * (8 * EPS * constant) ** 2)
     # Each term is rounded by at most half a unit, so the cost changes by at most curvature·(blur / 2)² / 2.
-    return of_sums + min(2 * curvature * forced * forced + forced * loss.has_kink, most), curvature * (
-        blur - forced
-    ) ** 2 / 8
+    own = curvature * (blur - forced) ** 2 / 8
+    return of_sums + min(2 * curvature * forced * forced + forced * loss.has_kink, most), own
 
 
 def unit_of_tol(problem: Problem, point: Point) -> float:

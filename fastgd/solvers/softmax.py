@@ -28,10 +28,8 @@ def _mixed_plane(problem: Problem, point: Point, at: Point) -> Plane:
     if problem.intercept and (odds := float((tilt / shares).max())) > 0:
         lift = -tilt / odds  # of that model's probabilities above the classes' shares
         constant = problem.kept("constant", None, lambda: problem.measure(problem.baseline.x))
-        other, p = (
-            constant.slope[1:] + np.outer(problem.survey.mean, lift),
-            (shares + lift)[shares + lift > 0],
-        )
+        other = constant.slope[1:] + np.outer(problem.survey.mean, lift)
+        p = (shares + lift)[shares + lift > 0]
         height, slope = (height - odds * (p @ np.log(p))) / (1 + odds), (slope + odds * other) / (1 + odds)
     return Plane(height + dot(slope, point.x[1:]), slope)
 
@@ -81,11 +79,9 @@ class Moments(Preconditioner):
             return
         scale = 1 / problem.shape[1]
         hessian = DenseHessian.of(survey, penalty, scale=scale)
-        self._basis, self._ridge, self._sensitivity = (
-            hessian.root,
-            np.zeros(hessian.rank),
-            hessian.sensitivity,
-        )
+        self._basis = hessian.root
+        self._ridge = np.zeros(hessian.rank)
+        self._sensitivity = hessian.sensitivity
         if penalty.has_l2:
             self._ridge, vectors = np.linalg.eigh((penalty.l2 * self._basis.T) @ self._basis)
             self._basis, self._ridge = self._basis @ vectors, self._ridge.clip(0, 1)

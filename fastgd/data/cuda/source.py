@@ -34,12 +34,8 @@ class DeviceSource(BlockSource):
         merge: Callable[[T, T], T] = operator.add,
         min_rows: int = MIN_TASK_ROWS,
     ) -> T:
-        return function(
-            cast(Rows, self.rows)
-        )  # the routes that need more than a `RowBlock` check `selects_columns`
-
-    def sums_about_zero(self, theta: Array, shift: Array) -> Array:
-        return self.rows.about_zero().block_sums(theta, shift, LEAST_SQUARES)
+        # The routes that need more than a `RowBlock` check `selects_columns`.
+        return function(cast(Rows, self.rows))
 
     def for_fitting(self, loss: Loss) -> "DeviceSource":
         """With the targets checked. A loss of the residual has the offset taken off y, as on the host."""

@@ -33,10 +33,8 @@ class Form(NamedTuple):
 
 @functools.cache
 def sums_kernel(form: Form, tiling: Tiling, warp: int) -> Any:
-    (
-        (threads, lanes, depth, rows),
-        (loss_class, single, by_column, contiguous, weighted, has_offset, shifted),
-    ) = tiling, form
+    threads, lanes, depth, rows = tiling
+    loss_class, single, by_column, contiguous, weighted, has_offset, shifted = form
     real, height = float32 if single else float64, threads // lanes
     row_step, lane_step = (1, height) if by_column else (lanes, 1)
     in_warp = max(1, min(lanes, warp // lane_step))  # lanes of a row that share a warp
@@ -71,10 +69,8 @@ def sums_kernel(form: Form, tiling: Tiling, warp: int) -> Any:
             for r in range(rows):
                 i = min(first + r * height + row, m - 1)
                 target[r] = at(y, i, 0)
-                weight[r], added[r] = (
-                    at(weights, i, 0) if weighted else 1,
-                    at(offset, i, 0) if has_offset else 0,
-                )
+                weight[r] = at(weights, i, 0) if weighted else 1
+                added[r] = at(offset, i, 0) if has_offset else 0
                 place = start + i * down + lane * across
                 for k in range(depth):
                     present = k < depth - 1 or lane + k * lanes < n

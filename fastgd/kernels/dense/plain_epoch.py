@@ -91,10 +91,8 @@ def _is_dear_type(loss: Any) -> Any:
 def _add_losses(loss: Loss, targets: Targets, visits: Input, noted: Buffer, total: float) -> float:
     """`noted` has each visit's h."""
     for first in range(0, len(visits), 8):
-        rows, h = (
-            simd.take(visits, simd.capped(simd.span(first, 8), len(visits) - 1)),
-            simd.load(noted, first, simd.zeros(noted)),
-        )
+        rows = simd.take(visits, simd.capped(simd.span(first, 8), len(visits) - 1))
+        h = simd.load(noted, first, simd.zeros(noted))
         y = h * 0.0 + simd.pack(simd.take(targets.y, rows))
         if len(targets.offset):
             h += simd.pack(simd.take(targets.offset, rows))

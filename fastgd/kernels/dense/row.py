@@ -28,12 +28,10 @@ def _add_products(x: Input, coef: Input, j: int, sums: Any) -> Any:
 @inline
 def _prediction_and_norm(x: Input, theta: Input) -> tuple[float, float]:
     n, zero = len(x), simd.zeros(0.0)
-    coef, whole, h, norm = (
-        theta[len(theta) - n :],
-        n & -LANES,
-        intercept_of(theta, n),
-        np.float64(len(theta) - n),
-    )
+    coef = theta[len(theta) - n :]
+    whole = n & -LANES
+    h = intercept_of(theta, n)
+    norm = np.float64(len(theta) - n)
     for j in range(np.uint64(whole), np.uint64(n)):
         h, norm = simd.multiply_add(x[j], coef[j], h), simd.multiply_add(x[j], x[j], norm)
     if not whole:

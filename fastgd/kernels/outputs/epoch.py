@@ -76,10 +76,8 @@ def _update_feature(
             coef = simd.multiply_add(total, -lr * size * factor, coef * decay)
             coef = shrunk(coef, lr * threshold * step.l1) if step.l1 else coef
         else:
-            numbers, slope = (
-                slot_numbers(rule),
-                total * (factor / weight_unit(step.scaling)) + _l2(step.scaling, j, step.l2) * coef,
-            )
+            numbers = slot_numbers(rule)
+            slope = total * (factor / weight_unit(step.scaling)) + _l2(step.scaling, j, step.l2) * coef
             slots = simd.load(row[1:], (numbers, c), zero)
             coef, slots = optimised(rule, coef, slope, slots, step_info, _inverse_variance(step.scaling, j))
             simd.store(row[1:], (numbers, c), slots)
@@ -164,10 +162,8 @@ def dense_epoch(
     row[0] = 1  # which a row with no intercept overwrites
     memory = block, row, by_output(size, k, theta), gradient, new_notes(theta)
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, step_info = (
-            min(start + step.batch_size, len(order)),
-            (lr_at(step, update), step.done + update + 1),
-        )
+        stop = min(start + step.batch_size, len(order))
+        step_info = lr_at(step, update), step.done + update + 1
         total += _dense_batch(X, targets, order, (start, stop), theta, loss, step, memory)
         _dense_update(rule, step, work, len(work) - X.shape[1], stop - start, memory, step_info)
     return total
@@ -228,10 +224,8 @@ def _sparse_updates(
     for place in range(always):
         listed[place], ranks[place] = place, place + 1
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, step_info = (
-            min(start + step.batch_size, len(order)),
-            (lr_at(step, update), step.done + update + 1),
-        )
+        stop = min(start + step.batch_size, len(order))
+        step_info = lr_at(step, update), step.done + update + 1
         count = always
         for visit in range(start, stop):
             simd.prefetch(X.indptr, row_at(order, visit + 2 * AHEAD))

@@ -250,10 +250,8 @@ def minimise(
     p, point = len(A), notes[POINT]
     first, given = p - len(theta), False
     for j in range(p):
-        point[j], notes[RIDGE, j] = (
-            0.0,
-            options.l2 * notes[SCALE, j] * notes[SCALE, j] * (j > 0) if options.l2 else 0.0,
-        )
+        point[j] = 0.0
+        notes[RIDGE, j] = options.l2 * notes[SCALE, j] * notes[SCALE, j] * (j > 0) if options.l2 else 0.0
         given |= j >= first and theta[j - first] != 0
     exact = first or (facts.never_negative and not (has_offset or facts.is_huber))
     at_zero = evaluate(table, POINT, 1, loss) if not (first or facts.never_negative) else math.inf
@@ -285,10 +283,8 @@ def minimise(
     intercept, blur, finite = point[0], abs(point[0]), True
     for j in range(1, p):
         notes[SPARE, j] = coef = point[j] * notes[SCALE, j]
-        intercept, blur = (
-            intercept - coef * notes[SHIFT, j],
-            blur + abs(coef * notes[SHIFT, j]) + abs(point[j]),
-        )
+        intercept = intercept - coef * notes[SHIFT, j]
+        blur = blur + abs(coef * notes[SHIFT, j]) + abs(point[j])
     notes[SPARE, 0] = intercept
     for j in range(first, p):
         finite &= math.isfinite(theta.dtype.type(notes[SPARE, j]))

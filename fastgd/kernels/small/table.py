@@ -84,11 +84,9 @@ def load(X: Input, targets: Targets, rows: Input, rounding: Input, intercept: bo
     for k in range(len(rows) or len(X)):
         i = np.uint64(rows[k] if len(rows) else k)
         weight = np.float64(weights[i]) if len(weights) else 1.0
-        lines[Y, count], lines[WEIGHT, count], lines[OFFSET, count] = (
-            y[i],
-            weight,
-            offset[i] if len(offset) else 0.0,
-        )
+        lines[Y, count] = y[i]
+        lines[WEIGHT, count] = weight
+        lines[OFFSET, count] = offset[i] if len(offset) else 0.0
         if weight:
             for j in range(np.uint64(n)):
                 A[j + np.uint64(1), count] = X[i, j]
@@ -112,13 +110,11 @@ def load(X: Input, targets: Targets, rows: Input, rounding: Input, intercept: bo
         simd.store(A, (0, k), zero + 1.0)
         means, offsets = simd.multiply_add(simd.load(lines, ((Y, OFFSET), k), zero), share, (means, offsets))
     notes[FACTS, MEAN_Y], notes[FACTS, MEAN_OFFSET] = simd.total(means), simd.total(offsets)
-    notes[SHIFT, 0], notes[SCALE, 0], notes[ROUNDING, 0], notes[ACTIVE, 0], notes[TIED, 0] = (
-        0.0,
-        1.0,
-        0.0,
-        intercept,
-        0.0,
-    )
+    notes[SHIFT, 0] = 0.0
+    notes[SCALE, 0] = 1.0
+    notes[ROUNDING, 0] = 0.0
+    notes[ACTIVE, 0] = intercept
+    notes[TIED, 0] = 0.0
     for c in range(n):
         fault += _standardise(table, 1 + c, rounding[min(c, len(rounding) - 1)], intercept)
     return math.isfinite(fault + total + notes[FACTS, MEAN_Y] + notes[FACTS, MEAN_OFFSET])

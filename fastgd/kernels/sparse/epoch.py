@@ -81,10 +81,8 @@ def _epoch(
     # A batch's gradient: `totals` for `count` distinct `columns`, and where each column is, from 1.
     totals, columns, places, count = np.empty(n), np.empty(n, np.int64), np.empty(n, np.int64), -1
     for update, start in enumerate(range(0, len(order), step.batch_size)):
-        stop, step_info = (
-            min(start + step.batch_size, len(order)),
-            (lr_at(step, update), step.done + update + 1),
-        )
+        stop = min(start + step.batch_size, len(order))
+        step_info = lr_at(step, update), step.done + update + 1
         share, slopes = 1 / ((stop - start) * weight_unit(step.scaling)), 0.0
         for visit in range(start, stop):
             prefetch_rows(X, targets, order, visit)

@@ -40,10 +40,8 @@ class _Anchored(Problem):
         """
         summary, earlier, n = self.summary, self.earlier, self.n
         row = self.typical_curvature * summary.weight / summary.n_counted
-        mean, spread = (
-            earlier.mean_about(self.survey.shift),
-            summary.variance[:n] if self.intercept else self.survey.mean_squares[1:],
-        )
+        mean = earlier.mean_about(self.survey.shift)
+        spread = summary.variance[:n] if self.intercept else self.survey.mean_squares[1:]
         ridge = np.where(
             self.movable[1:], n * row * spread + self.penalty.l2 * (summary.weight - self.chunk_weight), 1.0
         )

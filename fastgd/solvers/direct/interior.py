@@ -54,10 +54,8 @@ class _Terms:
         )
         self.scale = spread[self.places - 1]  # which gives all terms the units of h
         self.target = np.append(target - self.rows.offsets, self.kinks * self.scale)
-        self.low, self.width = (
-            np.append(share * low, lows / self.scale),
-            np.append(share, widths / self.scale),
-        )
+        self.low = np.append(share * low, lows / self.scale)
+        self.width = np.append(share, widths / self.scale)
         self.ridge = np.append(0.0, l2)
 
     def h(self, x: Array) -> Array:

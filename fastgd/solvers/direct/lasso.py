@@ -32,11 +32,9 @@ def on_supports(problem: Problem, factors: Array, start: Array) -> Minima:
     penalty, base = problem.penalty, problem.baseline.x
     kept, unit, hessian, noise, mean = scaled_moments(problem.survey, penalty, problem.summary, 1.0)
     smooth = problem.with_penalty(penalty.times(0.0, 1.0))
-    origin, active, kinks = (
-        Quadratic(smooth).expand(base),
-        ActiveSet(hessian),
-        penalty.on(kept).kinks_in(unit),
-    )
+    origin = Quadratic(smooth).expand(base)
+    active = ActiveSet(hessian)
+    kinks = penalty.on(kept).kinks_in(unit)
     tilt = origin.slope[0] * problem.intercept
     gradient, z0 = (smooth.smooth_slope(origin)[1:] - tilt * mean)[kept] * unit, base[1 + kept] / unit
     (Z, slopes), z = np.empty((2, len(factors), len(kept))), start[1 + kept] / unit

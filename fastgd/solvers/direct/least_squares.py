@@ -56,9 +56,8 @@ def least_squares(problem: Problem, start: Array, tol: float, polish: bool) -> I
         or (polish and source.cheap_passes and (quadratic.cancelled(point) or not source.exact_moments))
     ):
         theta, point, step = _refine(problem, hessian, theta)
-        allowed = (
-            tol * problem.j0 + rounding(problem, point.x, problem.j0)[0]
-        )  # as `theta` itself was measured
+        # `theta` itself was measured, so its own rounding does not count against it.
+        allowed = tol * problem.j0 + rounding(problem, point.x, problem.j0)[0]
         gap = math.inf if hessian.hides_directions else _gap(step)
         gap = gap if gap <= allowed else point.cost - plane_bound(problem, point, allowed).lowest
     yield Iterate(theta, point.cost, "converged" if gap <= allowed else "stalled", Bound(point.cost - gap))

@@ -59,8 +59,6 @@ class Curvature:
             return Step(move, dual_move, gain)
         # No move cancels a slope along dependent columns, so the step itself must have left none.
         left = np.linalg.norm(slope + subgradient)
-        rounding = (
-            16 * EPS * np.linalg.norm(z)
-        )  # of the gradient, which is a difference of terms of that size
+        rounding = 16 * EPS * np.linalg.norm(z)  # the gradient is a difference of terms of that size
         solved = left <= SOLVED * (np.linalg.norm(gradient) + np.linalg.norm(move)) + rounding
         return Step(move, dual_move if solved else None, gain + float(left * np.linalg.norm(target)))

@@ -35,10 +35,8 @@ def gains_and_noise(problem: Problem, point: Point) -> tuple[Array, Array]:
     """For each movable column, what a step on it alone would gain, and what its rounding would offer."""
     survey, free = problem.survey, problem.movable
     curvature = problem.loss.typical_curvature(point.data_cost, problem.j0) or problem.curvature
-    squares, blur = (
-        survey.mean_squares[free],
-        (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free],
-    )
+    squares = survey.mean_squares[free]
+    blur = (np.append(0.0, problem.summary.rounding) * survey.raw_sizes)[free]
     gains = problem.steepest(point)[free] ** 2 / (2 * curvature * squares)
     # A larger share could hide a real gain in a column that is merely coarse.
     return gains, np.minimum(blur * blur / squares / problem.summary.n_rows, MOST_EXCUSED) * abs(point.cost)
@@ -88,10 +86,8 @@ class Diagonal(Preconditioner):
     def _rest_coarse_columns(self, point: Point) -> None:
         """Once only their rounding is left to gain from, they stay put, or they would go on to fit it."""
         gains, noise = gains_and_noise(self.problem, point)
-        coarse, resting = (
-            noise > COARSE * noise[self.problem.intercept :].min(initial=np.inf),
-            self._resting[self.problem.movable],
-        )
+        coarse = noise > COARSE * noise[self.problem.intercept :].min(initial=np.inf)
+        resting = self._resting[self.problem.movable]
         wanted = coarse & (gains <= noise) & (resting | (gains.sum() <= noise.max(initial=0)))
         self.stale, self._resting[self.problem.movable] = (wanted != resting).any(), wanted
 

@@ -55,10 +55,8 @@ class GroupedHessian(Hessian):
 
     def _factorise(self) -> None:
         survey, (summary, weight, squares, cross), others = self._survey, self._moments, _others(self._survey)
-        free, self._l2 = (
-            movable(survey, self._penalty),
-            np.append(0.0, np.broadcast_to(self._penalty.l2, survey.n)),
-        )
+        free = movable(survey, self._penalty)
+        self._l2 = np.append(0.0, np.broadcast_to(self._penalty.l2, survey.n))
         places, levels = np.append(0, 1 + others), np.arange(1, survey.n + 1)[survey.group]
         block, sizes, self._centre = np.zeros((len(places),) * 2), np.zeros(len(places)), np.zeros(survey.n)
         block[0, 0], self._centre[survey.group] = weight, -survey.shift[survey.group]

@@ -128,10 +128,8 @@ class DenseHessian(Hessian):
         survey, moments, view = self._survey, self._moments, self._view or (lambda rows: rows)
         raw = np.zeros((survey.n, directions.shape[1]))
         raw[self._kept] = directions * self._unit[:, None]
-        origin, offset = (
-            moments.origin[:-1] * survey.intercept,
-            moments.mean_remainder[:-1] * survey.intercept,
-        )
+        origin = moments.origin[:-1] * survey.intercept
+        offset = moments.mean_remainder[:-1] * survey.intercept
         products = survey.rows.reduce(lambda rows: view(rows).probe(origin, offset, raw)) * self._scale
         ridge = (self._penalty.l2 * raw.T).T
         cross = (products[: survey.n] + ridge)[self._kept] * self._unit[:, None]
@@ -150,13 +148,9 @@ class DenseHessian(Hessian):
             return move
 
         move, gain = whole(step.move), step.gain + 0.5 * slope[0] ** 2 / self._weight
-        dual_move = (
-            move
-            if step.dual_move is step.move
-            else step.dual_move
-            if step.dual_move is None
-            else whole(step.dual_move)
-        )
+        dual_move: Array | None = move
+        if step.dual_move is not step.move:
+            dual_move = None if step.dual_move is None else whole(step.dual_move)
         return Step(move, dual_move, float(gain) if gain == gain else math.inf)
 
     def smooth_step(self, slope: Array) -> Step:

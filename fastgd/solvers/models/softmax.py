@@ -124,10 +124,8 @@ class Softmax(Model):
         else:
             step = curvature.step(gradient, coef[kept] / unit, penalty.on(kept).kinks_in(unit))
         moves = np.zeros((len(coef), 2))
-        moves[kept, 0], moves[kept, 1] = (
-            step.move * unit,
-            0.0 if step.dual_move is None else step.dual_move * unit,
-        )
+        moves[kept, 0] = step.move * unit
+        moves[kept, 1] = 0.0 if step.dual_move is None else step.dual_move * unit
         # Where no row has curvature left, the model is the penalty alone.
         idle = ~usable & (l1 > 0)
         moves[idle, 0] = penalty.on(idle).nearest(np.zeros(idle.sum())) - coef[idle]

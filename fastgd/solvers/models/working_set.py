@@ -96,11 +96,9 @@ class Matrix:
         elif len(new):
             self._extend(problem, new)
         places, unit, step = 1 + self._columns, self._unit, np.zeros(problem.shape)
-        penalty, coef, tilt = (
-            problem.penalty.on(self._columns),
-            point.x[places],
-            point.slope[0] * problem.intercept,
-        )
+        penalty = problem.penalty.on(self._columns)
+        coef = point.x[places]
+        tilt = point.slope[0] * problem.intercept
         reduced = (point.slope[places] + penalty.l2 * coef - tilt * self._mean) * unit
         step[places] = move = (
             self._active.minimise(reduced, coef / unit, penalty.kinks_in(unit)) * unit - coef

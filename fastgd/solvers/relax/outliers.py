@@ -64,11 +64,9 @@ class PulledIn:
 
     def agrees_at(self, theta: Array) -> bool:
         """Whether every clipped row is well beyond the bend, so that the original has the same slopes."""
-        (low, high), x, shift = (
-            self._range,
-            self._original.from_raw(theta),
-            self._original.survey.padded_shift,
-        )
+        low, high = self._range
+        x = self._original.from_raw(theta)
+        shift = self._original.survey.padded_shift
         margin = (high - low) / 4
 
         def strays(rows: Rows) -> float:

@@ -37,9 +37,7 @@ FEW = 5  # times that many rows are not worth pooling
 MAX_COPY = 1 << 25  # numbers of X that may be copied for the interior-point method
 NARROWEST = 1e-15  # as a share of the first width
 DUAL_PATIENCE = 3
-MANY_FEATURES = (
-    64  # beyond which rounding crawls at the end, as each of its steps moves few rows into the zone
-)
+MANY_FEATURES = 64  # beyond which rounding crawls at the end, as each step moves few rows into the zone
 
 
 def _by_newton(smooth: Problem, x: Array, in_zone: float, wanted: float, error: float) -> Advance:
@@ -134,10 +132,8 @@ def _by_rounding(
         settled, best = settled or gap <= enough, cheaper(best, problem.measure(x))
         if settled and earlier is not None:
             limit = problem.within_pieces(x, (x - earlier) / (NARROWING - 1))
-            best, x = (
-                cheaper(best, problem.measure(limit)),
-                problem.moved(x, (limit - x) * (1 - 1 / NARROWING)),
-            )
+            best = cheaper(best, problem.measure(limit))
+            x = problem.moved(x, (limit - x) * (1 - 1 / NARROWING))
         in_zone = 12 * error * population / zone
         if may_pool and best.cost - bound.lowest > wanted and near_rows / 10 < in_zone < 20 * near_rows:
             radius = zone / 2 * near_rows / in_zone

@@ -66,6 +66,5 @@ def leave_out(
             break
     trial = problem.measure(problem.from_raw(problem.moved(theta, rest.to_raw(last.point.x - first.x))))
     lowest = cost_out - left_out + share * last.bound.lowest
-    return Bound(
-        lowest, last.bound.proven and loss.never_negative
-    ) if lowest > -np.inf else NO_BOUND, cheaper(point, trial)
+    bound = Bound(lowest, last.bound.proven and loss.never_negative) if lowest > -np.inf else NO_BOUND
+    return bound, cheaper(point, trial)
