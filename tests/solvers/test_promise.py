@@ -80,6 +80,8 @@ def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients
         ("float32 beside a coarse column", "auto", 1, "quantile"),
         ("a small l2 on separable classes", "sparse", 1, "hinge"),
         ("one hot", "wide sparse", 20),
+        ("float32 dependence", "sparse", 20, "quantile"),
+        ("float32 beside a coarse column", "coded", 12, "softmax"),
     ],
 )
 def test_the_hardest_cases_of_the_attack(case):

@@ -189,10 +189,13 @@ class DenseHessian(Hessian):
         return inverse, centre, determined
 
 
-def rounding_is_harmless(survey: Survey) -> bool:
-    """Whether there are coarse columns, and they are independent. Then they are exact in fewer rows."""
+def blurred(survey: Survey) -> int | None:
+    """How many directions count as dependent only because columns are coarse. None if that is not known.
+
+    A problem on fewer rows could take more of them for dependent, and then its minimum would be no bound.
+    """
     summary = survey.summary
     if summary.wide or not (summary.rounding > FLOAT64_ROUNDING).any():
-        return False
+        return None
     fine = replace(survey, summary=replace(summary, rounding=np.full(survey.n, FLOAT64_ROUNDING)))
-    return DenseHessian.of(survey, Penalty()).rank == DenseHessian.of(fine, Penalty()).rank
+    return DenseHessian.of(fine, Penalty()).rank - DenseHessian.of(survey, Penalty()).rank

@@ -7,20 +7,22 @@ first loses the classes that have next to no probability in it, which can only l
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...compiler import Array
 from ...data.rows import Rows
+from ...data.summary import FLOAT64_ROUNDING
 from ...penalty import EPS, Penalty
 from ..line_search import line_search
 from ..newton import FIRST_DAMPING, Damping, Model
 from ..problem import Point, Problem
 from ..progress import NO_BOUND, Bound
 from ..proofs.planes import Plane
+from ..survey import Survey
 from .curvature import Curvature
-from .hessian import DenseHessian
+from .hessian import DenseHessian, blurred
 from .whitening import whiten
 
 MAX_UNKNOWNS = 2048
@@ -67,6 +69,19 @@ def drop_level(problem: Problem, wanted: float) -> float:
     return min(wanted, 0.01) / 2 / problem.shape[1]
 
 
+def _of_columns(problem: Problem, columns: Array, fact: Callable[[Survey], Any]) -> Any:
+    """A fact about the model's columns of X, which is found once."""
+    features = np.flatnonzero(columns[1:])
+    return len(features) and problem.kept(
+        fact.__name__, features, lambda: fact(problem.survey.on(features, MAX_UNKNOWNS))
+    )
+
+
+def _dependent(survey: Survey) -> int:
+    """How many columns are combinations of the others."""
+    return survey.n - DenseHessian.rank_of_columns(survey, Penalty())
+
+
 class Softmax(Model):
     """On the `columns` of [1, X], with an unknown for each of them and each class.
 
@@ -96,7 +111,12 @@ class Softmax(Model):
         hessian, slope, (self._lost, stranded) = self._totals(self._derivatives)
         coef, diagonal = point.x[columns].T[self._classes].ravel(), hessian.diagonal().reshape(-1, q)
         sizes = np.sqrt(diagonal) + np.sqrt(diagonal[:, :1]) * np.abs(np.append(0, survey.shift)[columns])
-        noise = (np.append(0, problem.summary.rounding)[columns] * sizes).ravel()
+        # Independent columns must not pass for dependent in the few rows that still have curvature.
+        rounding = problem.summary.rounding
+        coarse = (rounding > FLOAT64_ROUNDING).any() and _of_columns(problem, columns, blurred)
+        noise = (
+            np.append(0, rounding if coarse else 0 * rounding + FLOAT64_ROUNDING)[columns] * sizes
+        ).ravel()
         # Where no kink forbids it, a column's coefficients are centred, which takes their mean out of l2.
         same_column = np.tile(np.eye(q), (len(self._classes),) * 2)
         self._ridge = np.diag(l2) - same_column * (l2 * ~penalty.kinked / k)
@@ -131,21 +151,12 @@ class Softmax(Model):
         moves[idle, 0] = penalty.on(idle).nearest(np.zeros(idle.sum())) - coef[idle]
         moves[:, 0] = np.where(np.abs(coef + moves[:, 0]) <= 4 * EPS * np.abs(coef), -coef, moves[:, 0])
         self._move, self._dual_move = np.split(self._by_class(moves), 2, axis=2)
-        # A direction may seem dependent only because huge rows drown it, or its rows are stranded.
+        # A direction may seem dependent only because huge rows drown it, or its rows are stranded or coarse.
         lacking = np.count_nonzero(~resting | (penalty.kinked & (l2 > 0))) - found.shape[1]
-        in_doubt = lacking and (stranded or survey.spikes())
-        hides = in_doubt and (penalty.has_l2 or lacking > (k - 1) * self._dependent_columns())
+        in_doubt = lacking and (stranded or coarse or survey.spikes())
+        hides = in_doubt and (penalty.has_l2 or lacking > (k - 1) * _of_columns(problem, columns, _dependent))
         self._blind = step.dual_move is None or not np.isfinite(hessian).all() or bool(hides)
         self.gain = step.gain + penalty.on(idle).fenchel_gap(coef[idle], slope.ravel()[idle])
-
-    def _dependent_columns(self) -> int:
-        """How many of the model's columns are combinations of the others."""
-        features, survey = np.flatnonzero(self._columns[1:]), self.problem.survey
-
-        def count() -> int:
-            return len(features) - DenseHessian.rank_of_columns(survey.on(features, MAX_UNKNOWNS), Penalty())
-
-        return self.problem.kept("dependent", features, count) if len(features) else 0
 
     def _by_class(self, directions: Array) -> Array:
         full = np.zeros((self.problem.shape[1], int(self._columns.sum()), directions.shape[1]))

@@ -11,7 +11,7 @@ from ...data.dense import DenseRows
 from ...data.rows import Rows
 from ...kernels.sums import Targets
 from ...losses.kink import kink_of_rows
-from ..models.hessian import rounding_is_harmless
+from ..models.hessian import blurred
 from ..problem import Problem
 
 
@@ -48,10 +48,11 @@ def pooled(problem: Problem, x: Array, radius: float, max_rows: int) -> Problem 
     lines = np.vstack([near, pools])
     weights, y, offset = lines[:, [0, -2, -1]].T.copy()
     targets = Targets(y, weights, offset if offset.any() else offset[:0])
-    rounding = None
-    if radius == np.inf and not rounding_is_harmless(survey):  # the columns keep what they had unshifted
+    rounding, lost = None, problem.kept("blurred", None, lambda: blurred(survey))
+    if lost or (lost is None and radius == np.inf):  # the columns keep what they had unshifted
         growth = np.fmax(survey.raw_sizes / np.sqrt(survey.mean_squares), 1)[1:]
         rounding = problem.summary.rounding * np.nan_to_num(growth, posinf=1)
     rows = DenseRows(lines[:, 1:-2].copy(), targets, None, rounding)
     summary = rows.summarise(problem.n)
-    return problem.on_rows(rows, summary, problem.penalty.divided(summary.weight / problem.summary.weight))
+    small = problem.on_rows(rows, summary, problem.penalty.divided(summary.weight / problem.summary.weight))
+    return None if lost and (blurred(small.survey) or 0) > lost else small

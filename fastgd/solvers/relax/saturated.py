@@ -14,7 +14,7 @@ from ...compiler import Array
 from ...data.rows import Rows
 from ...data.summary import FLOAT64_ROUNDING
 from ...kernels.pointwise import curvatures, values_and_slopes
-from ..models.hessian import rounding_is_harmless
+from ..models.hessian import blurred
 from ..problem import Point, Problem, cheaper
 from ..progress import NO_BOUND, Advance, Bound, Route, trivial_bound
 
@@ -48,7 +48,8 @@ def leave_out(
     share_out, cost_out, left_out = problem.rows.reduce(totals) / weight
     if not (share_out and left_out <= wanted / 2):
         return NO_BOUND, point
-    fields = {"rounding": FLOAT64_ROUNDING} if rounding_is_harmless(problem.survey) else {}
+    lost = blurred(problem.survey)
+    fields = {"rounding": FLOAT64_ROUNDING} if lost == 0 else {}
     source = problem.rows.viewed(lambda rows: rows.reweighted(~assess(rows)[0] * 1.0).changed(**fields))
     summary = source.summarise(0 if problem.summary.wide else problem.n)
     if not summary.weight:
@@ -57,6 +58,8 @@ def leave_out(
     # The other rows may leave out rows in turn. All depths share one budget, or the work would multiply.
     budget = problem.budget or iter(range(2 * MAX_ITERATIONS))
     rest = replace(problem.on_rows(source, summary, problem.penalty.divided(share)), budget=budget)
+    if lost and (blurred(rest.survey) or 0) > lost:
+        return NO_BOUND, point
     first = rest.measure(rest.from_raw(theta := problem.to_raw(x)))
     last = Advance(first, trivial_bound(rest), 0.0)
     most = MAX_SMOOTHED_ITERATIONS if loss.is_smoothed_kink else MAX_ITERATIONS
