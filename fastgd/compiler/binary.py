@@ -157,6 +157,11 @@ def _compile(function: Callable[..., Any], call: Call, symbol: str) -> tuple[Any
     return library, returns, environment
 
 
+# CPython maps and unmaps 16 kB whenever a call crosses the end of its stack of frames, as Numba's recursions
+# do thousands of times. A frame this large gets a block with as much again to spare.
+_compile.__code__ = _compile.__code__.replace(co_stacksize=1 << 16)
+
+
 @global_compiler_lock
 @uninterrupted()
 def binary(function: Callable[..., Any], call: Call) -> Binary:

@@ -84,9 +84,7 @@ def compiling(symbol: str) -> Iterator[None]:
         LOGGER.info("compiled %s in %.2f s", symbol, clock() - start)
     finally:
         _spent.seconds = time.monotonic() - start
-        if (
-            not gc.get_freeze_count()
-        ):  # this ages the new objects, or the next collection would visit them all
+        if not gc.get_freeze_count():  # this ages the new objects, or the next collection would visit all
             gc.freeze()
             gc.unfreeze()
         if collecting:
