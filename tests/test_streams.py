@@ -31,6 +31,7 @@ def test_the_flights_a_few_at_a_time(loss):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "huber"])
+@pytest.mark.slow
 def test_many_sparse_features(rng, loss):
     X = scipy.sparse.random_array((6000, 200), density=0.05, rng=rng, format="csr")
     h = X @ rng.normal(size=200) / 2

@@ -35,6 +35,7 @@ def epoch_on(threads, X, y, theta, lr, optimizer=None, record=False, **options):
         (17, np.float64, "rows", {"optimizer": fastgd.Adam(), "record": True}),
     ],
 )
+@pytest.mark.slow
 def test_scouts_change_no_bit(rng, monkeypatch, n, dtype, layout, options):
     made = []
     monkeypatch.setattr(epochs, "CACHED_BYTES", 0)

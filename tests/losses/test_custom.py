@@ -40,6 +40,7 @@ def test_every_kernel(rng, n, hold):
         close(ours, theirs)
 
 
+@pytest.mark.slow
 def test_inside_njit_passed_in_or_built_there(rng):
     X, y, _, theta = random_problem(rng, 30, 3)
 

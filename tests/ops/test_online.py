@@ -166,6 +166,7 @@ def test_sparse_and_dense_fits_with_l1_take_the_same_steps(rng):
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.slow
 def test_column_major_epochs_in_stretches(rng, monkeypatch, dtype):
     monkeypatch.setattr("fastgd.data.dense.MIN_SCRATCH", 0)
     X, y, w, theta = random_problem(rng, 50_001, 13, dtype)

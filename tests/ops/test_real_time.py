@@ -102,6 +102,7 @@ def run_filter(module, kind, signal, desired, n, **options):
     ("kind", "n", "m"),
     [("lms", 3, 6000), ("lms", 4096, 1100), ("lms", 4100, 30), ("rls", 3, 5200), ("rls", 90, 30)],
 )
+@pytest.mark.slow
 def test_out_gets_the_results_even_in_place(rng, kind, n, m):
     signals = rng.normal(size=(m, 2))
     expected, plain = (run_filter(module, kind, *signals.T, n) for module in (reference, fastgd))

@@ -35,7 +35,7 @@ def agree(name, arguments, plain, theta, optimizer, **options):
 
 
 @each
-@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("sparse", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_against_the_reference(rng, optimizer, sparse):
     for turn, (n, l2) in enumerate(itertools.product([1, 4, 9, 19, 2000], [0.0, 0.1])):
         if n > 100 and (not sparse or l2 or type(optimizer).__module__ != "fastgd"):

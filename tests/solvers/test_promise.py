@@ -84,6 +84,7 @@ def test_separable_classes_on_nearly_dependent_columns_get_moderate_coefficients
         ("float32 beside a coarse column", "coded", 12, "softmax"),
     ],
 )
+@pytest.mark.slow
 def test_the_hardest_cases_of_the_attack(case):
     assert attack(*case) == "converged"
 
