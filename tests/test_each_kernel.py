@@ -134,6 +134,17 @@ def test_products_of_wide_data(rng, m, n, count, order):
     close(rows.predictions(theta, shift), A @ theta)
 
 
+@pytest.mark.parametrize("max_narrow", [0, 1000])
+@pytest.mark.parametrize(("m", "n", "order"), [(259, 3, "C"), (515, 70, "C"), (259, 70, "F")])
+def test_moments(rng, m, n, order, max_narrow):
+    X, y, w, _ = problem(rng, m, n, order=order)
+    w[-1], X[-1] = 0.0, 1e3
+    found, Z = as_rows(X, (y, w, None)).block_summary(max_narrow), np.c_[X, y]
+    expected = np.cov(Z.T, aweights=w, bias=True)
+    close(found.scatter / found.weight, expected.diagonal() if found.wide else expected)
+    close([found.low, found.high], [Z[w > 0].min(axis=0), Z[w > 0].max(axis=0)])
+
+
 def test_categories(rng):
     (X, y, *_), codes = problem(rng, 301, 3), rng.integers(5, size=(301, 2))
     dummies, table = np.c_[X, np.eye(5)[codes].reshape(301, 10)], np.c_[X, codes]

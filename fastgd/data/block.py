@@ -115,7 +115,8 @@ class RowBlock(ABC):
         """For each column, how many entries lie within `near` of its anchor, and their log distances' sum."""
         totals, counted = np.zeros((2, self.n_features)), self.counted
         for distances, row, column in self.distances(anchor):
-            if (drowned := distances < near[column]).any() and (drowned := drowned & (distances > 0)).any():
+            drowned = distances < near[column]
+            if drowned.any() and (drowned := drowned & (distances > 0)).any():
                 drowned &= counted[row]
                 columns = np.broadcast_to(column, distances.shape)[drowned]
                 totals += [

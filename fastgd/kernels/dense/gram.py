@@ -59,7 +59,7 @@ def _transpose_rows(X: Input, roots: Buffer, origin: Buffer, extremes: Output, m
         columns = simd.span(j, side)
         centres = simd.minus(simd.take(origin, simd.capped(columns, n - 1)), like)
         least = most = centres
-        for i in range(0, m, side):
+        for i in range(0, (m + 7) // 8 * 8, side):  # whole vectors, even if a register holds half of one
             rows, root = simd.span(simd.opaque(i), side), simd.load(roots, i, like)
             simd.prefetch(X, (rows, j + 2 * side))
             if i + side <= m:
@@ -135,7 +135,8 @@ def _add_large_tiles(memory: Buffer, shape: tuple[int, int, int], later: Input, 
 @kernel
 def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, extremes: Buffer, gram: Buffer) -> None:
     """Adds the moments of [X, y, 1] to `gram`, which has `SIDE` rows and columns to spare."""
-    m, n = len(X), X.shape[1] + y.shape[1] - 1  # the last column of y
+    m, features = X.shape
+    n = features + y.shape[1] - 1  # the last column of y
     memory = scratch(1, (n + 2 + SIDE) * STRIDE, np.float64)[0]
     columns = as_matrix(memory, 0, n + 2 + SIDE, STRIDE)  # with strides that are constants
     roots, zero = scratch(1, BLOCK, np.float64)[0], simd.zeros(memory)
@@ -143,12 +144,10 @@ def add_gram(X: Input, y: Input, weights: Input, origin: Buffer, extremes: Buffe
         stop = min(start + BLOCK, m)
         fill_roots(weights[start:stop], stop - start, roots)
         to_columns(X[start:stop], roots, origin, extremes, columns)
-        to_columns(
-            y[start:stop], roots, origin[X.shape[1] :], extremes[:, X.shape[1] :], columns[X.shape[1] :]
-        )
+        to_columns(y[start:stop], roots, origin[features:], extremes[:, features:], columns[features:])
         for i in range(0, stop - start, 8):
             simd.store(columns, (n + 1, i), simd.load(roots, i, zero))
-        shape = stop - start, X.shape[1], n + 2
+        shape = stop - start, features, n + 2
         if n < 40:  # a large tile would be mostly padding
             _add_small_tiles(memory, shape, X[stop:], gram)
         else:
