@@ -11,7 +11,7 @@ from .progress import rounding
 COST_NOISE = 1e-12  # relative
 MAX_TRIALS = 40
 ARMIJO, WOLFE = 1e-4, 0.8  # the shares of its promise that a step must gain, or keep as a slope
-LEVELLED = 10  # times as far as the first slope would take to gain what a far too long step did
+LEVELLED = 10  # a runaway step is cut to this many times the length at which its first slope gains as much
 SHORTFALL = 0.3  # of the first slope, which Newton's step keeps in an exponential tail: 1 / e is just above
 
 

@@ -6,7 +6,7 @@ For softmax, x has such a column for each class.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -74,7 +74,7 @@ class Problem:
 
     def with_penalty(self, penalty: Penalty) -> "Problem":
         """It must have the same allowed point nearest to 0."""
-        return Problem(self.survey, self.loss, penalty, self.baseline, self.shared, self.budget)
+        return replace(self, penalty=penalty)
 
     def kept(self, name: str, key: Any, make: Callable[[], T]) -> T:
         """From `shared`, if it was last made for an equal key."""

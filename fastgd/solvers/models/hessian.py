@@ -29,7 +29,7 @@ class Scaled(NamedTuple):
 
 
 def with_unit_diagonal(matrix: Array, scales: Array) -> Array:
-    """In place, as a fresh page of memory costs more than this arithmetic. The rest of the 1 is a ridge."""
+    """Scales it in place, which spares fresh pages of memory. Any ridge makes up the diagonal's rest."""
     matrix *= scales
     matrix *= scales[:, None]
     np.fill_diagonal(matrix, 1.0)

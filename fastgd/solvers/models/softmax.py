@@ -112,11 +112,9 @@ class Softmax(Model):
         coef, diagonal = point.x[columns].T[self._classes].ravel(), hessian.diagonal().reshape(-1, q)
         sizes = np.sqrt(diagonal) + np.sqrt(diagonal[:, :1]) * np.abs(np.append(0, survey.shift)[columns])
         # Independent columns must not pass for dependent in the few rows that still have curvature.
-        rounding = problem.summary.rounding
+        rounding = np.append(0, problem.summary.rounding)[columns]
         coarse = (rounding > FLOAT64_ROUNDING).any() and _of_columns(problem, columns, blurred)
-        noise = (
-            np.append(0, rounding if coarse else 0 * rounding + FLOAT64_ROUNDING)[columns] * sizes
-        ).ravel()
+        noise = (sizes * (rounding if coarse else np.minimum(rounding, FLOAT64_ROUNDING))).ravel()
         # Where no kink forbids it, a column's coefficients are centred, which takes their mean out of l2.
         same_column = np.tile(np.eye(q), (len(self._classes),) * 2)
         self._ridge = np.diag(l2) - same_column * (l2 * ~penalty.kinked / k)
@@ -130,12 +128,11 @@ class Softmax(Model):
         (ranked,) = np.nonzero((~resting | (l2 > 0))[kept])
         self._ranked, self._unit = kept[ranked], unit[ranked]
         matrix = hessian[np.ix_(kept, kept)] * unit * unit[:, None]
-        found, lost = whiten(
-            matrix[np.ix_(ranked, ranked)], noise[self._ranked] * self._unit, self._remeasure
-        )
+        noise = noise[self._ranked] * self._unit
+        found, lost = whiten(matrix[np.ix_(ranked, ranked)], noise, self._remeasure)
         basis, dependent = np.zeros((len(kept), found.shape[1])), np.zeros((len(kept), lost.shape[1]))
         basis[ranked], dependent[ranked] = found, lost
-        if lost.size:
+        if lost.size:  # what all classes share is then taken out too, or the two projections would clash
             shared = same_column[np.ix_(kept, np.delete(kept, ranked))] / unit[:, None]
             dependent = np.hstack([dependent, shared])
         curvature, gradient = Curvature(matrix, basis, dependent), (slope.ravel() + l2 * coef)[kept] * unit

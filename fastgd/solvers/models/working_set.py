@@ -169,9 +169,8 @@ class WorkingSet(Model):
         problem, point = self.problem, self.point
         assert self._curved_at is not None
         at_step = rows_at_stale_step(problem, point.x, self._step, self._curved_at)
-        return lowest_on(
-            problem, point, of_dual_point(problem, point, at_step, np.zeros(problem.n, bool))
-        ), point
+        plane = of_dual_point(problem, point, at_step, np.zeros(problem.n, bool))
+        return lowest_on(problem, point, plane), point
 
     def residual(self, gap: float) -> float:
         return gap
@@ -202,10 +201,8 @@ def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> W
         return None
     step = solver.step(problem, point, chosen, damping.level)
     # Free columns may be all but dependent, which only `planes.by_newton_step` would notice.
-    proves = (
-        solver is matrix and problem.loss.safe_move and not (damping.level or np.any(problem.penalty.free))
-    )
-    return WorkingSet(problem, point, step, matrix.curved_at if proves else None)
+    proves = problem.loss.safe_move and not (damping.level or np.any(problem.penalty.free))
+    return WorkingSet(problem, point, step, matrix.curved_at if proves and solver is matrix else None)
 
 
 def working_set(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
