@@ -30,6 +30,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_pipelines_and_searches():
     X, y = datasets.load_diabetes(return_X_y=True)
     grid = {

@@ -222,6 +222,7 @@ def test_bad_options_are_named(name, arguments, error, message):
     assert_refused(getattr(fastgd, name), arguments, error, message)
 
 
+@pytest.mark.slow
 def test_a_frozen_step_a_huge_batch_and_a_sum_of_no_weight_are_valid():
     theta = np.ones(3)
     assert fastgd.batch_step(X, Y, theta, 0) == fastgd.sgd_epoch(X, Y, theta, 0, batch_size=10**30)

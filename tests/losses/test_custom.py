@@ -58,6 +58,7 @@ def test_inside_njit_passed_in_or_built_there(rng):
 
 
 @pytest.mark.parametrize("penalty", [{}, {"l1": 0.05}, {"positive": True, "l2": 0.1}])
+@pytest.mark.slow
 def test_fit_on_every_source(rng, penalty):
     X, y = regression(rng)
     expected = fit(X, y, **penalty).theta

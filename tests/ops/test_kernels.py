@@ -60,7 +60,7 @@ def test_columns_too_many_for_the_cache(rng, dtype, n):
     close(fastgd.gradient(A, y, theta, sample_weight=w), expected, TOL[dtype])
 
 
-@dtypes
+@pytest.mark.parametrize("dtype", [np.float64, pytest.param(np.float32, marks=pytest.mark.slow)])
 @layouts
 @pytest.mark.parametrize("batch_size", [1, 3, 8, 21])
 def test_epoch_over_shapes(rng, dtype, layout, batch_size):

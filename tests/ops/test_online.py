@@ -76,6 +76,7 @@ def test_the_filters_leak_and_rates(rng):
 
 
 @pytest.mark.parametrize("optimizer", [None, fastgd.FTRL()], ids=repr)
+@pytest.mark.slow
 def test_a_few_rows_neither_read_nor_copy_the_rest_of_theta(optimizer):
     theta = np.full(1 << 20, np.nan, np.float32)
     theta[[5, 70_000]] = 0
