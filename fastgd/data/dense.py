@@ -135,6 +135,8 @@ class DenseRows(Rows):
         if not len(self.weights) or 3 * np.count_nonzero(self.weights) > self.n_rows:
             return self
         kept = np.flatnonzero(self.weights) if self.weights.any() else np.zeros(1, np.int64)
+        if kept[-1] - kept[0] < len(kept):  # one run, as in a fold of ordered rows, needs no copy
+            return self.block(int(kept[0]), len(kept))
         return self.changed(X=self.X[kept], targets=taken(self.targets, kept), n_rows=len(kept))
 
     def _columns(self, chosen: Array) -> Array:

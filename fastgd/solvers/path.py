@@ -50,7 +50,9 @@ def _in_turn(unit: Problem, l1s: Array, l2s: Array, tol: float, start: Array | N
     if unit.quadratic and np.ptp(l1s) and not np.ptp(l2s):  # all at once, as each takes only microseconds
         minima = on_supports(unit.with_penalty(unit.penalty.times(1.0, l2s[0])), l1s, unit.baseline.x)
     for k, (l1, l2) in enumerate(zip(l1s.tolist(), l2s.tolist(), strict=True)):
-        problem = unit.with_penalty(unit.penalty.times(l1, l2))
+        # A proven minimum needs only J₀ and the coordinates, which are then the same for every penalty.
+        proven = minima and unit.baseline.coef is None and minima.gaps[k] <= tol * unit.j0
+        problem = unit if proven else unit.with_penalty(unit.penalty.times(l1, l2))
         if minima:
             cost, gap, wanted = minima.costs[k], minima.gaps[k], tol * problem.j0
             if gap > wanted and l1:  # dependent columns do not hinder a proof from the penalty

@@ -39,8 +39,8 @@ def on_supports(problem: Problem, factors: Array, start: Array) -> Minima:
     gradient, z0 = (smooth.smooth_slope(origin)[1:] - tilt * mean)[kept] * unit, base[1 + kept] / unit
     (Z, slopes), z = np.empty((2, len(factors), len(kept))), start[1 + kept] / unit
     slope = active.slope_at(gradient, z - z0)
-    for k, factor in enumerate(factors):
-        Z[k] = z = active.minimise(slope, z, kinks.times(factor, 0.0))
+    for k, factor in enumerate(factors.tolist()):
+        Z[k] = z = active.minimise(slope, z, kinks, factor)
         slopes[k] = slope = active.slope_at(gradient, z - z0)
     x = np.tile(base, (len(factors), 1))
     x[:, 1 + kept] = penalty.on(kept).moved(0.0 * Z, Z * unit)

@@ -91,9 +91,10 @@ class ActiveSet:
                 return problem
         return problem._replace(z=z, slope=slope)
 
-    def minimise(self, gradient: Array, start: Array, kinks: Penalty) -> Array:
-        """`gradient` is the quadratic's at `start`, and the fields of `kinks` are arrays."""
-        problem = Quadratic(self.hessian, start.copy(), pad(gradient), kinks.l1, kinks.low, kinks.high)
+    def minimise(self, gradient: Array, start: Array, kinks: Penalty, factor: float = 1.0) -> Array:
+        """`gradient` is the quadratic's at `start`. `kinks` has arrays, and `factor` scales its `l1`."""
+        kinks = kinks if factor else kinks.times(0.0, 0.0)  # only then do the kinks move
+        problem = Quadratic(self.hessian, start.copy(), pad(gradient), factor * kinks.l1, *kinks.fields[2:])
         if not np.count_nonzero(start):
             problem = self._by_sweeps(problem)
         loose, new = ~kinks.at_kink(problem.z), np.empty(len(start), np.int64)
