@@ -134,6 +134,16 @@ def test_products_of_wide_data(rng, m, n, count, order):
     close(rows.predictions(theta, shift), A @ theta)
 
 
+@pytest.mark.parametrize(("m", "n", "threads"), [(1, 1, 1), (41, 30, 2), (1000, 7, 3)])
+def test_a_sparse_matrix_by_columns(rng, m, n, threads):
+    fastgd.set_num_threads(threads)
+    X = scipy.sparse.csr_array(rng.normal(size=(m + 1, n)) * (rng.random((m + 1, n)) < 0.6))
+    held, origin = fastgd.CSR(*map(guarded, (X.data, X.indices, X.indptr[1:])), n), rng.normal(size=n)
+    *parts, width = as_rows(held, (np.zeros(m), None, None)).by_columns(origin)
+    dense = X.toarray()[1:]
+    close(scipy.sparse.csr_array(tuple(parts), (n, width)).toarray().T, (dense - origin) * (dense != 0))
+
+
 @pytest.mark.parametrize("max_narrow", [0, 1000])
 @pytest.mark.parametrize(("m", "n", "order"), [(259, 3, "C"), (515, 70, "C"), (259, 70, "F")])
 def test_moments(rng, m, n, order, max_narrow):

@@ -8,26 +8,26 @@ import numpy as np
 
 from ..compiler import Array
 from ..kernels.buffers import padded
-from ..kernels.dense import few_columns, gradient, gram, precise, predict
+from ..kernels.dense import gradient, gram, precise, predict
 from ..kernels.dense.fetching import gather, sort_visits
 from ..kernels.dense.gradient import add_shared_sums
 from ..kernels.dense.plain_epoch import GROUP
-from ..kernels.dense.products import HALF, MAX_CACHED_COLUMNS, by_column
+from ..kernels.dense.products import MAX_CACHED_COLUMNS, by_column
 from ..kernels.outputs import epoch, passes
 from ..kernels.steps import Step, from_visit
 from ..kernels.sums import GRADIENT, taken
 from ..kernels.tasks import MIN_TASK_ROWS, SERIAL_WORK, rows_per_shared_task, rows_per_task
 from ..losses import Loss
 from ..optimizers import Optimizer
+from . import products
 from .block import doubled
 from .epochs import threaded_epoch
 from .rows import Rows, bit_sum
 from .source import column_label
 from .summary import Summary
-from .threads import board, map_reduce
+from .threads import board, for_each
 
 STRETCH = 1 << 16  # numbers; they fit the second-level cache
-SHORT_COLUMNS = 4096  # rows, of which a tile of columns stays in that cache
 BETWEEN_SIGNALS = 1 << 28  # numbers read between two chances for Ctrl-C
 MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth of X
 
@@ -35,12 +35,7 @@ MIN_SCRATCH = 64_000_000  # bytes that an epoch may take; beyond that, an eighth
 def gather_rows(X: Array, rows: Array, out: Array) -> None:
     """Copies rising `rows` of column-major X to the first rows of row-major `out`, on all threads."""
     size = rows_per_task(len(rows), len(rows) * X.shape[1], MIN_TASK_ROWS)
-    map_reduce(
-        lambda k: gather(X, rows[k * size :][:size], out[k * size :]),
-        -(-len(rows) // size),
-        lambda *_: None,
-        None,
-    )
+    for_each(lambda k: gather(X, rows[k * size :][:size], out[k * size :]), -(-len(rows) // size))
 
 
 class DenseRows(Rows):
@@ -48,8 +43,8 @@ class DenseRows(Rows):
         X, n = self.X, self.n_features
         if theta.ndim == 2:
             return super().sums(theta, shift, loss, gradient)
-        if shift is not None and gradient and self._uses_few_columns(theta):
-            return self.sums_of_few_columns(theta, shift, loss)
+        if shift is not None and gradient and products.uses_few_columns(X, theta):
+            return products.sums(X, self.targets, theta, shift, loss)
         if (size := rows_per_shared_task(X)) >= len(X):
             return self.block_sums(theta, shift, loss, gradient)
         sums, stretch = np.zeros(GRADIENT + 1 + n * gradient), size * max(BETWEEN_SIGNALS // (size * n), 32)
@@ -59,60 +54,15 @@ class DenseRows(Rows):
                 add_shared_sums(crew, rows.X, rows.targets, theta, shift, loss, size, sums)
         return sums
 
-    def _uses_few_columns(self, theta: Array) -> bool:
-        """They may be skipped given a shift. That means a fit, which has checked X for NaN."""
-        n = self.n_features
-        return n > MAX_CACHED_COLUMNS and by_column(self.X) and 2 * int(np.count_nonzero(theta)) < n
-
-    def _predict_by_few_columns(self, coef: Array, shift: Array) -> Array:
-        """Padded, and without the intercept."""
-        used, h = np.flatnonzero(coef), np.zeros(padded(self.n_rows))
-        few_columns.predict(self.X, used, np.append(coef[used], np.zeros(HALF)), shift, h)
-        return h
-
-    def sums_of_few_columns(self, theta: Array, shift: Array, loss: Loss) -> Array:
-        slopes, sums = self._predict_by_few_columns(theta[1:], shift), np.zeros(GRADIENT + 1)
-        few_columns.find_slopes(self.targets, theta[0], loss, slopes, sums)
-        return np.append(sums, self._column_products(np.arange(self.n_features), slopes[None], shift))
-
-    def _column_products(self, chosen: Array, slopes: Array, shift: Array) -> Array:
-        """`slopes @ (X − shift)[:, chosen]`, on all threads. Row-major X takes all its columns."""
-        X, n, out = self.X, len(chosen), np.zeros((len(slopes), padded(len(chosen))))
-        kernel = few_columns.group_products if len(slopes) > 1 else few_columns.column_products
-        work = n * self.n_rows * (len(slopes) + 1) // 8  # one product takes a quarter of a gradient's time
-        size = rows_per_task(n, work, MIN_TASK_ROWS if by_column(X) else 4 * few_columns.PANEL)
-
-        def products(k: int) -> None:
-            if by_column(X):
-                kernel(X, chosen[k * size :][:size], shift, slopes, out, k * size)
-            else:
-                few_columns.row_products(X, shift, slopes, out, k * size, min((k + 1) * size, n))
-
-        map_reduce(products, -(-n // size), lambda *_: None)
-        return out[:, :n]
-
-    def _transposed(self, chosen: Array, values: Array, shift: Array) -> Array:
-        count = values.size // self.n_rows
-        spare = -count % few_columns.GROUP if count > 1 and by_column(self.X) else 0
-        slopes = np.zeros((count + spare, padded(self.n_rows)))
-        slopes[:count, : self.n_rows] = values.T
-        sums = np.column_stack([slopes.sum(axis=1), self._column_products(chosen, slopes, shift)])
-        return sums[:count].T.reshape(-1, *values.shape[1:])
-
     def transposed(self, values: Array, shift: Array) -> Array:
-        long_rows = not by_column(self.X) and self.n_features > MAX_CACHED_COLUMNS
-        if self._has_short_columns or (long_rows and values.ndim == 2):
-            return self._transposed(np.arange(self.n_features), values, shift)
+        if products.has_short_columns(self.X) or (products.has_long_rows(self.X) and values.ndim == 2):
+            return products.transposed(self.X, np.arange(self.n_features), values, shift)
         return super().transposed(values, shift)
 
     def transposed_on(self, chosen: Array, values: Array, shift: Array) -> Array:
-        if self._has_short_columns:
-            return self._transposed(chosen, values, shift)
+        if products.has_short_columns(self.X):
+            return products.transposed(self.X, chosen, values, shift)
         return super().transposed_on(chosen, values, shift)
-
-    @property
-    def _has_short_columns(self) -> bool:
-        return by_column(self.X) and self.n_rows <= SHORT_COLUMNS
 
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         add = gradient.add_sums if theta.ndim == 1 else passes.add_dense_sums
@@ -124,8 +74,12 @@ class DenseRows(Rows):
         return doubled(parts)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
-        if shift is not None and theta.shape == (self.n_features + 1,) and self._uses_few_columns(theta):
-            out[:] = self._predict_by_few_columns(theta[1:], shift)[: self.n_rows] + theta[0]
+        if (
+            shift is not None
+            and theta.shape == (self.n_features + 1,)
+            and products.uses_few_columns(self.X, theta)
+        ):
+            out[:] = products.times(self.X, theta[1:], shift)[: self.n_rows] + theta[0]
             return
         if shift is None and theta.dtype == np.float64:  # zeros cost less than compiling a second kernel
             shift = np.zeros(padded(self.n_features))
@@ -135,8 +89,6 @@ class DenseRows(Rows):
         if not len(self.weights) or 3 * np.count_nonzero(self.weights) > self.n_rows:
             return self
         kept = np.flatnonzero(self.weights) if self.weights.any() else np.zeros(1, np.int64)
-        if kept[-1] - kept[0] < len(kept):  # one run, as in a fold of ordered rows, needs no copy
-            return self.block(int(kept[0]), len(kept))
         return self.changed(X=self.X[kept], targets=taken(self.targets, kept), n_rows=len(kept))
 
     def _columns(self, chosen: Array) -> Array:

@@ -21,11 +21,14 @@ from ..kernels.steps import Step
 from ..kernels.sums import GRADIENT
 from ..losses import Loss
 from ..optimizers import Optimizer
+from .cores import get_num_threads
 from .rows import Rows, bit_sum
 from .source import column_label
 from .summary import Summary
+from .threads import for_each
 
 NEARLY_CONSTANT = 1e-3  # a variance, as a share of the mean square
+SAMPLE = 64  # rows, which nearly always show that no column is full
 MAX_ENTRIES_BESIDE_GROUP = 32  # in a mean row; with more, the moments of the other columns are too dear
 
 
@@ -55,7 +58,8 @@ class SparseRows(Rows):
             )
         rows = Rows._tamed(rows)
         counted = rows.counted
-        if not counted.any() or not np.diff(rows.X.indptr)[counted].min():
+        sample = matrix[np.flatnonzero(counted)[:: 1 + rows.n_rows // SAMPLE]]
+        if not sample.nnz or np.unique_counts(sample.indices).counts.max() < sample.shape[0]:
             return rows
         counts = rows.reduce(operator.methodcaller("_column_counts"))
         return rows.changed(full=counts == counted.sum()) if counts.max() == counted.sum() else rows
@@ -89,6 +93,23 @@ class SparseRows(Rows):
         values, columns = self.X.data[self.X.entries], self.X.indices[self.X.entries]
         values = values if origin is None else values - origin[columns]
         return scipy.sparse.csr_array((values, columns, self.X.indptr - self.X.indptr[0]), shape=self.X.shape)
+
+    def by_columns(self, origin: Array | None) -> CSR:
+        """The transpose of `matrix`. Each thread counts a block's entries, and later puts them in place."""
+        size = max(-(-self.n_rows // get_num_threads()), self.min_rows)
+        blocks = [self.block(start, size).X.csr for start in range(0, self.n_rows, size)]
+        places = np.zeros((len(blocks), self.n_features), np.int64)
+        for_each(lambda k: passes.count_entries(blocks[k], places[k]), len(blocks))
+        ends = places.T.cumsum().reshape(self.n_features, -1)
+        np.subtract(ends.T, places, out=places)
+        kind = np.int32 if self.n_rows < 1 << 31 else np.int64
+        out = CSR(
+            np.empty(ends[-1, -1]), np.empty(ends[-1, -1], kind), np.append(0, ends[:, -1]), self.n_rows
+        )
+        for_each(lambda k: passes.transpose(blocks[k], k * size, places[k], out), len(blocks))
+        if origin is not None:
+            out.data[:] -= np.repeat(origin, np.diff(out.indptr))
+        return out
 
     def dense_rows(self, chosen: Array | slice) -> Array:
         return self.matrix()[chosen].toarray()

@@ -80,6 +80,10 @@ def map_reduce(task: Callable[[int], T], count: int, merge: Callable[[Any, T], A
     return total[0]
 
 
+def for_each(task: Callable[[int], None], count: int) -> None:
+    map_reduce(task, count, lambda *_: None)
+
+
 class _Crew:
     def __init__(self) -> None:
         self.board = np.zeros(crew.HELPERS + 8 * MAX_THREADS, np.int64)

@@ -90,12 +90,14 @@ class Folds:
         train, test = self._given[number]
         return _counts(f"fold {number}'s train", train, m), _counts(f"fold {number}'s test", test, m)
 
-    def _split(self, number: int) -> list[Rows]:
-        parts = [self._rows.reweighted(mask * 1.0) for mask in self._masks(number, self._rows.n_rows)]
-        for part, name in zip(parts, ("train", "test"), strict=True):
-            if not part.weights.any():
-                raise ValueError(f"fold {number} has no row with weight to {name} on; use other folds")
-        return parts
+    def _part(self, number: int, role: str) -> Rows:
+        """The rows that a fold has to "train" or to "test" on. The others have no weight."""
+        part = self._rows.reweighted(self._masks(number, self._rows.n_rows)[role == "test"] * 1.0)
+        (counted,) = np.nonzero(part.counted)
+        if not len(counted):
+            raise ValueError(f"fold {number} has no row with weight to {role} on; use other folds")
+        # Ordered rows are held out in one run, which is then all that a pass need read.
+        return part.block(int(counted[0]), int(counted[-1] + 1 - counted[0])) if role == "test" else part
 
     def summarise(self, source: Source, max_narrow: int) -> Summary:
         if not isinstance(source, Rows):
@@ -106,8 +108,10 @@ class Folds:
         if hasattr(self._given, "get_n_splits"):  # one of scikit-learn's splitters
             self._given = list(self._given.split(np.empty((source.n_rows, 0)), source.y))
         self._check(source.n_rows)
-        self.weights = [float(self._split(number)[1].weights.sum()) for number in range(self.count)]
-        tests = (self._split(number)[1] for number in range(self.count))
+        for number in range(self.count):
+            self._part(number, "train")  # a bad fold is refused before any work
+            self.weights.append(float(self._part(number, "test").weights.sum()))
+        tests = (self._part(number, "test") for number in range(self.count))
         if self._labels is None or self.count * n * (n if n <= max_narrow else 8) > max(
             MAX_FOLD_MOMENTS, source.work
         ):
@@ -124,7 +128,7 @@ class Folds:
         after = list(itertools.accumulate(self._tested[:0:-1]))[::-1]
         before: list[Summary] = []
         for number in range(self.count):
-            rows = self._split(number)[0]
+            rows = self._part(number, "train")
             if self._tested:
                 summary = replace(
                     functools.reduce(operator.add, before + after[number:][:1]), n_rows=rows.n_rows
@@ -147,7 +151,7 @@ class Folds:
             moments, residual = self._tested[number], np.column_stack([theta[:, 1:], -np.ones(len(theta))])
             variance = ((residual @ moments.covariance) * residual).sum(axis=1)
             return 0.5 * (np.maximum(variance, 0) + (theta[:, 0] + residual @ moments.mean) ** 2)
-        rows, models = self._split(number)[1], theta.T.copy()
+        rows, models = self._part(number, "test"), theta.T.copy()
         if theta.ndim == 3:
             rows = rows.without_absent_rows()
             sums = np.array([rows.sums(model, None, whole.loss, False)[:, 0] for model in theta])

@@ -14,7 +14,7 @@ from ..arguments.sources import with_labels_taken
 from ..arguments.targets import LARGEST, checked_loss, refuse_outside
 from ..compiler import Array
 from ..data.cores import get_num_threads
-from ..data.threads import map_reduce
+from ..data.threads import for_each
 from ..errors import ConvergenceWarning, warn
 from ..solvers.path import along, least_l1_for_zeros
 from ..solvers.problem import Problem
@@ -91,7 +91,7 @@ def _validate(splits: Folds, unit: Problem, grid: Array, tol: float, bar: Progre
 
     # On wide data the kernels take much of the time, and release the GIL. Other folds would only queue.
     while batch := list(itertools.islice(problems, get_num_threads() if unit.summary.wide else 1)):
-        map_reduce(lambda k: validate(*batch[k]), len(batch), lambda *_: None)
+        for_each(lambda k: validate(*batch[k]), len(batch))
     cause = "lack a class or have no events, so they have no finite minimum. Stratify the folds"
     if len(lacking) == splits.count:
         raise ValueError(f"the training rows of every fold {cause}")

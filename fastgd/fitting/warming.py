@@ -21,6 +21,7 @@ from ..arguments.sources import as_rows
 from ..arguments.targets import checked_loss
 from ..compiler.linking import bind_all
 from ..compiler.notice import LOGGER, seconds_compiling
+from ..data import products
 from ..data.cores import get_num_threads
 from ..data.dense import DenseRows
 from ..data.rows import Rows
@@ -70,7 +71,7 @@ def _loss_passes(X: Any, y: Any, loss: Loss) -> None:
         constant_sums(loss, 0.0, rows.targets)
         curvatures(loss, h, rows.y), values_and_slopes(loss, h, rows.y)
         if isinstance(rows, DenseRows):
-            rows.sums_of_few_columns(theta, SHIFT, loss)
+            products.sums(rows.X, rows.targets, theta, SHIFT, loss)
             with board(1) as alone:
                 sums = np.zeros(GRADIENT + len(theta))
                 add_shared_sums(alone, rows.X, rows.targets, theta, SHIFT, loss, M, sums)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiler import Buffer, Input, Output, inline, kernel
+from ...compiler import Buffer, Input, Output, inline, kernel, simd
 from ...losses import Loss
 from ..buffers import scratch
 from ..scan import signed
@@ -13,6 +13,7 @@ from ..tasks import MIN_TASK_ROWS, SERIAL_WORK
 from .rows import CSR, add_row, dot, entries, entry, prefetch_beyond
 
 BLOCK = 128  # rows
+WRITES_AHEAD = 24  # entries; each goes to a cache line of its own
 
 
 @inline
@@ -71,3 +72,25 @@ def add_spreads(
                     max(extremes[1, j], X.data[k]),
                 )
                 counts[j] += 1
+
+
+@kernel
+def count_entries(X: CSR, counts: Buffer) -> None:
+    for k in range(signed(X.indptr[0]), signed(X.indptr[-1])):
+        counts[np.uint64(X.indices[k])] += 1
+
+
+@kernel
+def transpose(X: CSR, first_row: int, places: Buffer, out: CSR) -> None:
+    """`places` says where in `out` each column's next entry goes."""
+    last = np.uint64(X.indptr[-1] - 1)
+    for i in range(len(X.indptr) - 1):
+        prefetch_beyond(X, i)
+        for k in entries(X, i):
+            later = places[np.uint64(X.indices[min(k + np.uint64(WRITES_AHEAD), last)])]
+            simd.prefetch(out.data, later)
+            simd.prefetch(out.indices, later)
+            j = np.uint64(X.indices[k])
+            place = np.uint64(places[j])
+            out.data[place], out.indices[place] = X.data[k], first_row + i
+            places[j] += 1

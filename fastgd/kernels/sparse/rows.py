@@ -95,15 +95,19 @@ def _prefetch_range(values: Buffer, start: int, stop: int) -> None:
 
 
 @inline
+def prefetch_span(values: Buffer, indices: Buffer, start: int, stop: int) -> None:
+    while start < stop:
+        simd.prefetch(values, start)
+        simd.prefetch(indices, start)
+        start = simd.opaque(start + 8)
+
+
+@inline
 def prefetch_beyond(X: CSR, i: int) -> None:
     """For a pass in order: as many entries as row i has. Scattered loads stall the processor's prefetcher."""
-    if len(X.data) < CACHED_ENTRIES:
-        return
-    k, stop = signed(X.indptr[i]) + ENTRIES_AHEAD, signed(X.indptr[i + 1]) + ENTRIES_AHEAD
-    while k < stop:
-        simd.prefetch(X.data, k)
-        simd.prefetch(X.indices, k)
-        k = simd.opaque(k + 8)
+    if len(X.data) >= CACHED_ENTRIES:
+        start, stop = signed(X.indptr[i]), signed(X.indptr[i + 1])
+        prefetch_span(X.data, X.indices, start + ENTRIES_AHEAD, stop + ENTRIES_AHEAD)
 
 
 @inline

@@ -25,10 +25,10 @@ class Factor(NamedTuple):
 
 
 @inline
-def _forward(U: Buffer, values: Buffer, size: int) -> None:
-    """Solves Uᵀ·x = values, in place."""
+def _forward(U: Buffer, values: Buffer, size: int, first: int = 0) -> None:
+    """Solves Uᵀ·x = values, in place. They are 0 before the `first`."""
     zero = simd.zeros(values)
-    for a in range(size - 1):
+    for a in range(first, size - 1):
         x = -values[a]
         for b in range((a + 1) // LANES * LANES, size, LANES):
             simd.store(
@@ -67,6 +67,18 @@ def append(factor: Factor, hessian: Input, new: Buffer, ridge: float) -> bool:
         if not pivot > ridge / 2:
             return False
     return True
+
+
+@kernel
+def find_inverse_diagonal(factor: Factor, out: Buffer) -> None:
+    U, pivots, _, sizes = factor
+    row = np.zeros(U.shape[1])  # of the inverse of U
+    for a in range(sizes[0]):
+        row[a], total = 1.0, 0.0
+        _forward(U, row, sizes[0], a)
+        for b in range(a, sizes[0]):
+            total, row[b] = total + row[b] * row[b] / pivots[b], 0.0
+        out[a] = total
 
 
 @kernel

@@ -13,11 +13,13 @@ from ...kernels.coordinate import add_product, sweep
 from ...kernels.triangular.support import (
     BATCH,
     BROKEN,
+    BY_LAPACK,
     DONE,
     Factor,
     Quadratic,
     append,
     descend,
+    find_inverse_diagonal,
     is_cheap_update,
     remove,
 )
@@ -113,11 +115,11 @@ class ActiveSet:
 
     def inverse_diagonal(self) -> Array:
         """Of the Hessian on the members."""
+        if (size := len(self.members)) ** 3 < BY_LAPACK:
+            find_inverse_diagonal(self._factor, diagonal := np.zeros(size))
+            return diagonal
         from scipy.linalg import lapack
 
-        size = len(self.members)
-        if not size:
-            return np.zeros(0)
         inverse = lapack.dtrtri(self._factor.U[:size, :size].T, lower=True, unitdiag=True)[0]
         np.fill_diagonal(inverse, 1)
         return np.einsum("ij,ij,i->j", inverse, inverse, 1 / self._factor.pivots[:size])

@@ -12,9 +12,8 @@ import numpy as np
 from ...compiler import Array
 from ...data.rows import Rows, View
 from ...data.sparse import SparseRows
-from ...data.threads import map_reduce
+from ...data.threads import for_each
 from ...kernels.sparse.coordinate import COEF, CURVATURE, HIGH, L1, L2, MEAN, SLOPE, Columns, sweep, weigh
-from ...kernels.sparse.rows import CSR
 from ..line_search import linear_change
 from ..newton import Damping, Model, newton
 from ..problem import Point, Problem, dot
@@ -27,8 +26,9 @@ from .hessian import with_unit_diagonal
 
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
 SMALL_COPY = 1 << 19  # numbers
-ENTERING_SHARE = 0.02  # of all columns may join at once, where no matrix limits the set
-MAX_SWEEPS, FORCING = 100, 0.03  # a step is found to within that share of the first violation
+ENTERING_SHARE = 0.05  # of all columns may join at once, where no matrix limits the set
+MAX_SWEEPS, FORCING = 100, 0.15  # a step is found to within that share of the first violation
+OVERRELAXATION = 1.4  # times the move to a coordinate's own minimum; any under 2 converges
 FRESH = 0.2  # a move of h, in which the Hessian of a self-concordant loss changes by about that share
 PATIENCE = 4  # steps that may gain next to nothing
 
@@ -111,11 +111,10 @@ class Sweeps:
     """Coordinate descent on a sparse matrix by columns, which needs no Hessian."""
 
     def __init__(self, problem: Problem, rows: SparseRows) -> None:
-        origin, rest = rows.split(problem.survey.shift)
-        by_column = rows.matrix(origin).tocsc()
-        self._columns = CSR(by_column.data, by_column.indices, by_column.indptr, rows.n_rows)
-        self._weighted = np.empty(len(by_column.data))
-        self._rest, self._rng, self.slow = rest, np.random.default_rng(0), False
+        origin, self._rest = rows.split(problem.survey.shift)
+        self._columns = rows.by_columns(origin)
+        self._copy = np.empty(len(self._columns.data), np.float32)
+        self._rng, self.slow = np.random.default_rng(0), False
 
     def step(self, problem: Problem, point: Point, chosen: Array, damping: float) -> Array:
         view = _view(problem, point, damping)
@@ -124,11 +123,9 @@ class Sweeps:
             return [view(rows).weighted(np.ones(rows.n_rows))]
 
         weights = np.concatenate(problem.rows.reduce(row_weights)) / problem.summary.weight
-        columns, total = Columns(self._columns, self._weighted, chosen), weights.sum()
+        columns, total, roots = Columns(self._columns, self._copy, chosen), weights.sum(), np.sqrt(weights)
         moves, state = np.zeros(len(weights) + 1), np.empty((len(chosen), HIGH + 1))
-        map_reduce(
-            lambda k: weigh(columns._replace(chosen=chosen[k::4]), weights, state[k::4]), 4, lambda *_: None
-        )
+        for_each(lambda k: weigh(columns._replace(chosen=chosen[k::4]), roots, state[k::4]), 4)
         for place, values in enumerate(problem.penalty.on(chosen).fields, L1):
             state[:, place] = values
         state[:, MEAN] *= problem.intercept / total
@@ -139,6 +136,8 @@ class Sweeps:
         order, first = np.flatnonzero(state[:, CURVATURE] > 0), 0.0
         for count in range(MAX_SWEEPS):
             self.slow = count > MAX_SWEEPS // 2
+            if count == 2:  # two plain sweeps settle columns that are all but orthogonal
+                state[:, CURVATURE] /= OVERRELAXATION
             self._rng.shuffle(order)
             worst = sweep(columns, order, moves, total, state)
             first = first or worst

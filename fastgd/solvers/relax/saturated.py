@@ -48,7 +48,7 @@ def leave_out(
     share_out, cost_out, left_out = problem.rows.reduce(totals) / weight
     if not (share_out and left_out <= wanted / 2):
         return NO_BOUND, point
-    lost = blurred(problem.survey)
+    lost = problem.kept("blurred", None, lambda: blurred(problem.survey))
     fields = {"rounding": FLOAT64_ROUNDING} if lost == 0 else {}
     source = problem.rows.viewed(lambda rows: rows.reweighted(~assess(rows)[0] * 1.0).changed(**fields))
     summary = source.summarise(0 if problem.summary.wide else problem.n)
