@@ -41,6 +41,13 @@ class SparseMatrix:
         self.entries = slice(csr.indptr[0], csr.indptr[-1])
 
 
+def _unfolded(sums: Array, rest: Array | None) -> Array:
+    """Takes the gradient, in place, about the part of a shift that was folded into the intercept."""
+    if rest is not None and len(sums) > GRADIENT + 1:
+        sums[GRADIENT + 1 :] -= np.multiply.outer(rest, sums[GRADIENT])
+    return sums
+
+
 class SparseRows(Rows):
     exact_moments = False
     max_narrow = 1024
@@ -58,11 +65,13 @@ class SparseRows(Rows):
             )
         rows = Rows._tamed(rows)
         counted = rows.counted
-        sample = matrix[np.flatnonzero(counted)[:: 1 + rows.n_rows // SAMPLE]]
-        if not sample.nnz or np.unique_counts(sample.indices).counts.max() < sample.shape[0]:
+        if not counted.any() or not np.diff(rows.X.indptr)[counted].min():
             return rows
-        counts = rows.reduce(operator.methodcaller("_column_counts"))
-        return rows.changed(full=counts == counted.sum()) if counts.max() == counted.sum() else rows
+        for part in rows.block(int(counted.argmax()), SAMPLE), rows:
+            counts = part.reduce(operator.methodcaller("_column_counts"))
+            if counts.max() < part.counted.sum():
+                return rows
+        return rows.changed(full=counts == counts.max())
 
     def _column_counts(self) -> Array:
         """Of the entries in rows that have weight."""
@@ -135,13 +144,17 @@ class SparseRows(Rows):
         folded[0] -= (rest * folded[1:].T).sum(axis=-1)
         return folded
 
+    def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
+        """It folds the shift in once, so that no block need."""
+        origin, rest = self.split(shift)
+        return _unfolded(super().sums(self._folded(theta, rest), origin, loss, gradient), rest)
+
     def _add_sums(self, theta: Array, shift: Array | None, loss: Loss, sums: Array) -> None:
         origin, rest = self.split(shift)
         folded = self._folded(theta, rest)
         add = passes.add_sums if theta.ndim == 1 else outputs.add_sparse_sums
         add(self.X.csr, self.targets, folded, origin, loss, sums)
-        if shift is not None and len(sums) > GRADIENT + 1:
-            sums[GRADIENT + 1 :] -= np.multiply.outer(rest, sums[GRADIENT])
+        _unfolded(sums, rest)
 
     def predict_into(self, theta: Array, shift: Array | None, out: Array) -> None:
         origin, rest = self.split(shift)
@@ -285,6 +298,11 @@ class SparseRows(Rows):
         columns = self.X.indices[self.X.entries]
         rows = np.repeat(np.arange(self.n_rows), np.diff(self.X.indptr))
         yield np.abs(self.X.data[self.X.entries] - anchor[columns]), rows, columns
+
+    def near_anchor(self, anchor: Array, near: Array) -> Array:
+        if not anchor.any() and np.abs(self.X.data[self.X.entries]).min(initial=np.inf) >= near.max():
+            return np.zeros((2, self.n_features))
+        return super().near_anchor(anchor, near)
 
     def checksum(self) -> int:
         return bit_sum(self.X.data[self.X.entries], *self.targets)

@@ -23,6 +23,7 @@ class Damping:
     def __init__(self, problem: Problem, level: float = FIRST_DAMPING) -> None:
         self._loss = problem.loss
         self.level = level * self._loss.has_flat_regions
+        self.after_short_step = False
 
     def restart(self) -> bool:
         """Returns whether that raised it."""
@@ -31,7 +32,7 @@ class Damping:
 
     def adapt(self, t: float, near_minimum: bool) -> bool:
         """After the share t of a step. Returns whether another model is worth trying."""
-        flat = self._loss.has_flat_regions
+        flat, self.after_short_step = self._loss.has_flat_regions, 0 < t < SHORT_STEP
         if not t and self.level <= LEAST_DAMPING:
             return not (self.level or flat) and self.restart()  # far from the minimum, curvature underflows
         if 0 < t < 1:

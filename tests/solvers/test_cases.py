@@ -139,6 +139,14 @@ def test_counts_with_thousands_of_dummies(passes):
     assert np.abs(model.coef).max() < 60
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_huge_count_does_not_swell_the_working_set(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(700, 1100)) * (rng.random((700, 1100)) < 0.03), rng.poisson(1.0, 700)
+    y[0] = 10**7
+    assert fit(X, y, loss="poisson", l1=0.03, max_iter=30).converged
+
+
 def test_dependent_dummies_leave_a_path_on_its_quick_route(rng, monkeypatch):
     X = np.column_stack([np.eye(k)[rng.integers(k, size=300)] for k in (2, 2, 3, 5)])
     y = X @ rng.normal(size=12) + rng.normal(size=300)

@@ -195,7 +195,10 @@ def _build(problem: Problem, point: Point, damping: Damping, wanted: float) -> W
     loose = problem.movable[1:] & ~problem.penalty.at_kink(point.x[1:])
     fits = np.count_nonzero(loose) < 0.9 * matrix.limit
     solver = sweeps if sweeps and not (sweeps.slow and fits) else matrix if fits else None
-    chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else None)
+    if damping.after_short_step:  # such a step returns no coefficient to its kink, so the set would only grow
+        chosen = np.flatnonzero(loose)
+    else:
+        chosen = _choose(problem, point, loose, matrix.limit if solver is matrix else None)
     if solver is None or not len(chosen):
         return None
     step = solver.step(problem, point, chosen, damping.level)
