@@ -175,8 +175,8 @@ def _drive(
                 history.append(factor * cost)
                 if not iteration and not math.isfinite(cost):
                     raise ValueError(
-                        "the first cost is not finite: theta0 or the offset is so large that it overflows, "
-                        "or the loss is not defined for some y; bring them nearer to 0"
+                        "the first cost is not finite: theta0, the offset or a bound is so large that it "
+                        "overflows, or the loss is not defined for some y; bring them nearer to 0"
                     )
                 bar.show(iteration, history[-1])
                 if settings.callback and iteration:

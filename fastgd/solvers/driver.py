@@ -9,7 +9,7 @@ from ..compiler import Array
 from ..penalty import Penalty
 from .baseline import Baseline
 from .direct.least_squares import least_squares
-from .models.conjugate import conjugate_newton
+from .models.conjugate import conjugate_newton, wide_ridge
 from .models.diagonal import wide
 from .models.gram import gram_newton, warm_up
 from .models.working_set import working_set
@@ -47,7 +47,9 @@ def _route(problem: Problem) -> Route:
     if problem.penalty.smooth:
         if problem.survey.has_hessian:
             return _warmed_newton
-        return conjugate_newton if problem.survey.has_large_group else wide
+        if problem.survey.has_large_group:
+            return conjugate_newton
+        return wide_ridge if problem.penalty.has_l2 else wide
     if not problem.summary.wide:
         return gram_newton
     return working_set if problem.rows.selects_columns else wide

@@ -117,9 +117,9 @@ def rounding(problem: Problem, x: Array, size: float) -> tuple[float, float]:
     sizes[1:] = np.fmin(sizes[1:], ORDINARY * math.sqrt(2 * problem.baseline.size / curvature) / spreads)
     sizes[0] = constant + dot(sizes[1:], problem.survey.raw_sizes[1:])
     forced = min(blur, _blur(problem, sizes))
-    most = max(MOST_FORGIVEN * size, curvature * (8 * EPS * constant) ** 2)
+    most = max(MOST_FORGIVEN * size, curvature * np.square(8 * EPS * constant))
     # Each term is rounded by at most half a unit, so the cost changes by at most curvature·(blur / 2)² / 2.
-    own = curvature * (blur - forced) ** 2 / 8
+    own = curvature * np.square(blur - forced) / 8  # Python's own power would raise on overflow
     return of_sums + min(2 * curvature * forced * forced + forced * loss.has_kink, most), own
 
 

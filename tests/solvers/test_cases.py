@@ -12,6 +12,7 @@ from sklearn import datasets
 import fastgd
 from fastgd import SGD, Adam, Chunks, ConvergenceWarning, Quantile, fit, fit_path
 from fastgd.data.rows import Rows
+from fastgd.data.source import Source
 from fastgd.solvers.problem import Problem
 
 from ..custom import Expectile
@@ -145,6 +146,17 @@ def test_a_huge_count_does_not_swell_the_working_set(seed):
     X, y = rng.normal(size=(700, 1100)) * (rng.random((700, 1100)) < 0.03), rng.poisson(1.0, 700)
     y[0] = 10**7
     assert fit(X, y, loss="poisson", l1=0.03, max_iter=30).converged
+
+
+@pytest.mark.parametrize("hold", [np.asarray, scipy.sparse.csr_array, None])
+def test_wide_counts_with_a_faint_ridge(rng, monkeypatch, hold):
+    X = rng.normal(size=(60, 1100)) + 2 * rng.normal(size=(60, 1))
+    y = rng.poisson(np.exp(2 * rng.normal(size=60)))
+    monkeypatch.setattr(Source, "max_narrow", 1024)
+    data = (hold(X), y) if hold else (Chunks(lambda: [(X[:25], y[:25]), (X[25:], y[25:])]),)
+    basis = np.linalg.qr(X.T)[0]  # the minimum lies in the span of the rows
+    expected = fit(X @ basis, y, loss="poisson", l2=1e-3)
+    close(fit(*data, loss="poisson", l2=1e-3, max_iter=45).coef, basis @ expected.coef, 1e-3)
 
 
 def test_dependent_dummies_leave_a_path_on_its_quick_route(rng, monkeypatch):

@@ -126,6 +126,10 @@ def test_other_losses(loss):
         attack(kind, "auto", seed, loss)
 
 
+def test_a_step_whose_rounding_overflows_is_only_a_poor_step():
+    assert attack("no intercept on large targets", "sparse batch", 63, "poisson") != "needless"
+
+
 def test_a_plane_that_is_not_level_proves_nothing():
     attack("no intercept on large targets", "wide coded", 4, "quantile")  # which fails on a false promise
 

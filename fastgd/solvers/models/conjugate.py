@@ -1,9 +1,11 @@
-"""Newton's method by conjugate gradients, for several large groups of dummies, such as sets of fixed effects.
+"""Newton's method by conjugate gradients, for a Hessian that is too large to factorise.
 
-Their Hessian is too large to factorise, but close to its own diagonal, and a product with it is a cheap pass.
+A product with it is one pass. It suits several large groups of dummies, such as sets of fixed effects, whose
+Hessian is close to its diagonal. It also takes over a ridge problem on which L-BFGS crawls.
 The proof, or the estimate, is that of all wide data: it looks at the gradient, and not at these steps.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,7 +20,8 @@ from ..proofs.estimate import ASSUMED_CONDITION, GRADIENT_NOISE
 from ..proofs.newton import curved_view
 from .diagonal import gains_and_noise, wide, wide_bound
 
-MAX_PRODUCTS = 500  # for one step
+MAX_STEPS, MAX_PRODUCTS = 80, 500  # the latter for each step
+LBFGS_ITERATIONS = 20  # which are enough where the Hessian is well conditioned
 FORCING = 0.01  # the largest share of the squared gradient that a step may leave
 FLOOR = 1e-14  # of a column's typical curvature; added to its own, so that no step runs off with rounding
 NOISE_MARGIN = 1000  # times what the rounding of the columns offers, at which L-BFGS takes over
@@ -99,9 +102,17 @@ class Conjugate(Model):
 
 def conjugate_newton(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     """If its steps stall, L-BFGS takes over."""
-    for advance in until_stalled(newton(Conjugate, wide_bound, problem, point, allowed), PATIENCE):
+    steps = until_stalled(newton(Conjugate, wide_bound, problem, point, allowed), PATIENCE)
+    for advance in itertools.islice(steps, MAX_STEPS):
         point = advance.point
         yield advance
         if advance.residual <= _noise(problem, point):
             break
     yield from wide(problem, point, allowed)
+
+
+def wide_ridge(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
+    for advance in itertools.islice(wide(problem, point, allowed), LBFGS_ITERATIONS):
+        point = advance.point
+        yield advance
+    yield from conjugate_newton(problem, point, allowed)

@@ -25,7 +25,7 @@ from .diagonal import wide, wide_bound
 from .hessian import with_unit_diagonal
 
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
-SMALL_COPY = 1 << 19  # numbers
+SMALL_COPY = 1 << 22  # numbers
 ENTERING_SHARE = 0.05  # of all columns may join at once, where no matrix limits the set
 MAX_SWEEPS, FORCING = 100, 0.15  # a step is found to within that share of the first violation
 OVERRELAXATION = 1.4  # times the move to a coordinate's own minimum; any under 2 converges

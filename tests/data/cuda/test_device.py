@@ -80,11 +80,12 @@ def test_dirty_data_keeps_the_promise(rng, to_device):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
-@pytest.mark.parametrize("max_narrow", [0, 9])
-def test_fit_with_an_offset(rng, to_device, monkeypatch, loss, max_narrow):
+@pytest.mark.parametrize(("max_narrow", "lbfgs"), [(0, 20), (0, 0), (9, 20)])
+def test_fit_with_an_offset(rng, to_device, monkeypatch, loss, max_narrow, lbfgs):
     X, y, w, _ = random_problem(rng, 8, 1)
     expected = fastgd.fit(X, y, loss=loss, offset=w, l2=0.1)
     monkeypatch.setattr("fastgd.data.source.Source.max_narrow", max_narrow)
+    monkeypatch.setattr("fastgd.solvers.models.conjugate.LBFGS_ITERATIONS", lbfgs)
     model = fastgd.fit(to_device(X), to_device(y), loss=loss, offset=to_device(w), l2=0.1)
     close(np.r_[model.theta, model.cost_history[0]], np.r_[expected.theta, expected.cost_history[0]], 1e-5)
 
