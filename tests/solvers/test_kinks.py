@@ -3,12 +3,14 @@
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.optimize
 import scipy.sparse
 from sklearn.linear_model import QuantileRegressor
 from sklearn.svm import SVC
 
 from fastgd import SGD, Chunks, Quantile, fit, reference
 from fastgd.sklearn import GDClassifier
+from fastgd.solvers.models.woodbury import Woodbury
 from fastgd.solvers.relax import rounded as kinks
 
 from ..helpers import close, regression, targets
@@ -57,6 +59,29 @@ def test_hinge_agrees_with_libsvm(rng, source, n):
     peer = SVC(kernel="linear", C=0.1, tol=1e-9).fit(X, y)
     model = fit(*SOURCES[source](X, y), **objective)
     assert_minimum(model, X, y, np.r_[peer.intercept_, peer.coef_[0]], **objective)
+
+
+@pytest.mark.parametrize("source", ["dense", "sparse"])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_wide_quantile_lasso_agrees_with_its_linear_programme(rng, source, positive):
+    X, rows = rng.normal(size=(m := 80, 1100)), np.eye(80)
+    y, signed = X[:, :5].sum(axis=1) + rng.normal(size=m), X if positive else np.c_[X, -X]
+    costs = np.r_[0, np.full(signed.shape[1], 0.03), np.repeat([0.7, 0.3], m) / m]
+    bounds = [(None, None)] + [(0, None)] * (len(costs) - 1)
+    peer = scipy.optimize.linprog(costs, A_eq=np.c_[np.ones(m), signed, rows, -rows], b_eq=y, bounds=bounds)
+    model = fit(*SOURCES[source](X, y), loss=Quantile(0.7), l1=0.03, positive=positive)
+    assert model.converged
+    close(model.cost, peer.fun, 1e-6)
+    assert np.count_nonzero(model.coef) <= m
+
+
+def test_woodburys_identity_bears_a_ridge_of_any_size(rng):
+    A, weights, slope = rng.normal(size=(20, 60)), 10 ** rng.uniform(-3, 3, 20), rng.normal(size=60)
+    ridge, movable = np.r_[0, np.full(10, 1e-14), 10 ** rng.uniform(-1, 9, 49)], np.arange(60) != 30
+    hessian = (np.diag(ridge) + A.T * weights @ A)[np.ix_(movable, movable)]
+    move = Woodbury(A, weights, ridge, movable).solve(slope * movable)
+    close(move[movable], -np.linalg.solve(hessian, slope[movable]), 1e-8)
+    assert not move[30]
 
 
 def same_minimum(a, b):

@@ -16,6 +16,7 @@ from ...losses.kink import kink_of_rows
 from ...penalty import EPS
 from ..problem import Point, Problem, cheaper, dot
 from ..progress import Advance, Allowed, Bound
+from ..proofs.planes import balanced
 
 STIFFNESS = 0.05  # of the constraint, as a share of the rows' mean squared norm
 VISITS, MAX_SWEEPS = 8, 300  # in an iteration; the first is for each row
@@ -29,11 +30,8 @@ def rows_for(problem: Problem) -> SparseRows | None:
 
 
 def _lower_bound(problem: Problem, rows: SparseRows, state: Array, primal: Primal) -> float:
-    """The dual objective, once the heavier side of α has been scaled back to meet the constraint."""
-    alpha = state[:, ALPHA].copy()
-    if problem.intercept and (excess := alpha.sum()):
-        heavy = alpha * excess > 0
-        alpha *= 1 - heavy * (excess / dot(alpha, heavy * 1.0))
+    """The dual objective."""
+    alpha = balanced(state[:, ALPHA]) if problem.intercept else state[:, ALPHA]
     pull = rows.matrix().T @ alpha  # afresh, without the rounding of all the updates
     coef, terms = pull - pull.clip(primal.floor, primal.ceiling), alpha * state[:, TARGET]
     return problem.penalty.l2 * float(terms.sum() - 8 * EPS * np.abs(terms).sum() - 0.5 * dot(coef, coef))

@@ -6,6 +6,7 @@ With r = u − v, the method follows the path on which u·(1 − p) = v·p = μ,
 """
 
 import math
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -15,8 +16,10 @@ from ...data.rows import Rows
 from ...losses.kink import kink_of_rows
 from ...penalty import Penalty
 from ..models.hessian import DenseHessian
+from ..models.woodbury import Woodbury
 from ..problem import Point, Problem, cheaper, dot
 from ..progress import Advance, Bound
+from ..proofs.planes import Plane, balanced, lowest_on
 
 MAX_ITERATIONS = 80
 TO_BOUNDARY = 0.9995  # the share of the way there that a step may go
@@ -28,8 +31,11 @@ def suits(problem: Problem) -> bool:
     """The minima must not form an endless region, whose centre this method would seek.
 
     Free coefficients can run off under the hinge, and against each other under bounds on one side.
+    On wide data nothing would show whether they are all but dependent.
     """
     penalty = problem.penalty
+    if problem.summary.wide:
+        return not np.any(penalty.free)
     return not np.any(
         penalty.free & (problem.loss.can_saturate | (np.isinf(penalty.low) != np.isinf(penalty.high)))
     )
@@ -58,6 +64,10 @@ class _Terms:
         self.width = np.append(share, widths / self.scale)
         self.ridge = np.append(0.0, l2)
 
+    @cached_property
+    def _design(self) -> Array:
+        return np.column_stack([np.ones(self.m), self.rows.X - self.problem.survey.shift])
+
     def h(self, x: Array) -> Array:
         return np.append(
             self.rows.predictions(x, self.problem.survey.padded_shift), x[self.places] * self.scale
@@ -75,6 +85,8 @@ class _Terms:
         ridge = self.ridge + np.bincount(
             self.places, (self.width * give)[self.m :] * self.scale**2, len(self.ridge)
         )
+        if self.problem.summary.wide:
+            return Woodbury(self._design, (self.width * give)[: self.m], ridge, self.problem.movable)
         penalty = Penalty(0.0, ridge[1:], *self.problem.penalty.fields[2:])
         weights = self.rows.weights * give[: self.m]
         return DenseHessian.of(
@@ -83,10 +95,20 @@ class _Terms:
             lambda rows: rows.with_targets(weights=weights[rows.first_row :][: rows.n_rows]),
         )
 
+    def _by_plane(self, p: Array) -> float:
+        """The rows' terms alone give a plane under the data cost, whatever the errors in their p."""
+        problem, x = self.problem, self.problem.baseline.x
+        a = self.low[: self.m] + self.width[: self.m] * p[: self.m].clip(0, 1)
+        a = balanced(a) if problem.intercept else a
+        height, slope = dot(a, (self.target - self.h(x))[: self.m]), -a @ self._design
+        return lowest_on(problem, problem.point(x, height, slope), Plane(height, slope[1:])).lowest
+
     def dual_value(self, x: Array, p: Array, give: Array, hessian: Any) -> float:
         """Of p, once one more solve has made it meet the dual constraint; −inf if that leaves the box."""
         step = hessian.solve(self.slope(x, p))
         p = p - give * self.h(step)
+        if self.problem.summary.wide:  # that solve is too rough to be trusted
+            return self._by_plane(p)
         if not (0 <= p.min() <= p.max() <= 1) or hessian.hides_directions:
             return -math.inf
         ridge = 0.5 * dot(self.ridge, x * x - step * step)

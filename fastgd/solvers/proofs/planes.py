@@ -17,7 +17,7 @@ from ...losses.base import NewtonStep
 from ...penalty import EPS, Penalty
 from ..models.grouped import hessian_class
 from ..newton import LEAST_DAMPING
-from ..problem import Point, Problem, per_feature
+from ..problem import Point, Problem, dot, per_feature
 from ..progress import NO_BOUND, Bound, trivial_bound
 from .newton import curved_view, rows_at_step
 
@@ -59,6 +59,12 @@ def lowest_on(problem: Problem, point: Point, plane: Plane | None) -> Bound:
         lowest = share * plane.height + rest + at_point - penalty.fenchel_gap(coef, share * slope)
         bound = max(bound, Bound(lowest, loss.never_negative))
     return bound if bound.lowest > -math.inf else NO_BOUND
+
+
+def balanced(duals: Array) -> Array:
+    """With the heavier side scaled towards 0 so that they sum to 0, as a free intercept asks."""
+    heavy = duals * (excess := duals.sum()) > 0
+    return duals * (1 - heavy * (excess / dot(duals, heavy * 1.0))) if heavy.any() else duals
 
 
 def loose_columns(problem: Problem, point: Point, slope: Array) -> Array:

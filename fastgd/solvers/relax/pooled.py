@@ -53,6 +53,6 @@ def pooled(problem: Problem, x: Array, radius: float, max_rows: int) -> Problem 
         growth = np.fmax(survey.raw_sizes / np.sqrt(survey.mean_squares), 1)[1:]
         rounding = problem.summary.rounding * np.nan_to_num(growth, posinf=1)
     rows = DenseRows(lines[:, 1:-2].copy(), targets, None, rounding)
-    summary = rows.summarise(problem.n)
+    summary = rows.summarise(0 if problem.summary.wide else problem.n)
     small = problem.on_rows(rows, summary, problem.penalty.divided(summary.weight / problem.summary.weight))
     return None if lost and (blurred(small.survey) or 0) > lost else small

@@ -4,7 +4,8 @@ Once the rows in the zone no longer change, the rounded minimum is linear in the
 two minima give the start for the next width, and at width 0 the kinked minimum itself (Madsen and
 Nielsen, 1993). The rounded loss's slopes are dual variables of the kinked one, and prove the gap.
 
-This needs no memory for each row. Where few rows are left, `direct.interior` is tried first.
+This needs no memory for each row. Where few rows are left, `direct.interior` is tried first, or on wide data
+once rounding has stalled.
 """
 
 import itertools
@@ -36,7 +37,8 @@ NEAR_ROWS, NEAR_ROWS_PER_FEATURE = 2000, 40  # that are kept when the others are
 FEW = 5  # times that many rows are not worth pooling
 MAX_COPY = 1 << 25  # numbers of X that may be copied for the interior-point method
 NARROWEST = 1e-15  # as a share of the first width
-DUAL_PATIENCE = 3
+DUAL_PATIENCE, WIDE_PATIENCE = 3, 5
+MAX_WIDE_ROWS = 2048  # for the interior-point method, which there factorises a matrix of them
 MANY_FEATURES = 64  # beyond which rounding crawls at the end, as each step moves few rows into the zone
 
 
@@ -150,14 +152,22 @@ def _by_rounding(
 
 
 def with_kink(problem: Problem, best: Point, allowed: Allowed) -> Iterator[Advance]:
-    last, m = Advance(best, Bound(0.0), math.inf), problem.summary.n_counted
+    last, wide = Advance(best, Bound(0.0), math.inf), problem.summary.wide
     if best.cost <= allowed(best):
         yield last
-    if not problem.summary.wide:
-        if interior.suits(problem) and m <= FEW * _near_rows(problem) and m * problem.n <= MAX_COPY:
-            yield (last := _by_pooling(problem, best, math.inf, allowed(best), None) or last)
-    elif rows := dual_ascent.rows_for(problem):
+
+    def rounding() -> Iterator[Advance]:
+        zone = 2 * max(min(last.point.data_cost, problem.j0), NARROWEST * problem.j0)
+        return _by_rounding(problem, last.point, allowed, zone, problem.summary.n_rows, last.bound)
+
+    if wide and (rows := dual_ascent.rows_for(problem)):
         for last in until_stalled(dual_ascent.ascend(problem, rows, best, allowed), DUAL_PATIENCE, allowed):
             yield last
-    zone = 2 * max(min(last.point.data_cost, problem.j0), NARROWEST * problem.j0)
-    yield from _by_rounding(problem, last.point, allowed, zone, problem.summary.n_rows, last.bound)
+    m, most = problem.summary.n_counted, MAX_WIDE_ROWS if wide else FEW * _near_rows(problem)
+    if m <= most and m * problem.n <= MAX_COPY and interior.suits(problem):
+        for last in until_stalled(rounding(), WIDE_PATIENCE, allowed) if wide else ():
+            yield last
+        # It starts afresh, as a point near the kinks is far from its path.
+        if found := _by_pooling(problem, best, math.inf, allowed(last.point), None):
+            yield (last := Advance(cheaper(last.point, found.point), max(last.bound, found.bound), 0.0))
+    yield from rounding()
