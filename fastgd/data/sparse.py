@@ -145,7 +145,7 @@ class SparseRows(Rows):
         return folded
 
     def sums(self, theta: Array, shift: Array | None, loss: Loss, gradient: bool = True) -> Array:
-        """It folds the shift in once, so that no block need."""
+        """The shift is folded in once, and not for each block."""
         origin, rest = self.split(shift)
         return _unfolded(super().sums(self._folded(theta, rest), origin, loss, gradient), rest)
 
@@ -300,6 +300,7 @@ class SparseRows(Rows):
         yield np.abs(self.X.data[self.X.entries] - anchor[columns]), rows, columns
 
     def near_anchor(self, anchor: Array, near: Array) -> Array:
+        """The smallest entry mostly shows that there are none, and is much quicker to find."""
         if not anchor.any() and np.abs(self.X.data[self.X.entries]).min(initial=np.inf) >= near.max():
             return np.zeros((2, self.n_features))
         return super().near_anchor(anchor, near)

@@ -156,7 +156,7 @@ def test_wide_counts_with_a_faint_ridge(rng, monkeypatch, hold):
     data = (hold(X), y) if hold else (Chunks(lambda: [(X[:25], y[:25]), (X[25:], y[25:])]),)
     basis = np.linalg.qr(X.T)[0]  # the minimum lies in the span of the rows
     expected = fit(X @ basis, y, loss="poisson", l2=1e-3)
-    close(fit(*data, loss="poisson", l2=1e-3, max_iter=45).coef, basis @ expected.coef, 1e-3)
+    close(fit(*data, loss="poisson", l2=1e-3, max_iter=65).coef, basis @ expected.coef, 1e-3)
 
 
 def test_dependent_dummies_leave_a_path_on_its_quick_route(rng, monkeypatch):

@@ -23,7 +23,7 @@ AHEAD = 256  # entries of a column
 
 class Columns(NamedTuple):
     matrix: CSR
-    copy: Buffer
+    copy: Buffer  # laid out as `matrix.data`, and filled for the chosen columns
     chosen: Input
 
 

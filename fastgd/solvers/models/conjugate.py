@@ -21,7 +21,7 @@ from ..proofs.newton import curved_view
 from .diagonal import gains_and_noise, wide, wide_bound
 
 MAX_STEPS, MAX_PRODUCTS = 80, 500  # the latter for each step
-LBFGS_ITERATIONS = 20  # which are enough where the Hessian is well conditioned
+LBFGS_ITERATIONS = 40  # which are enough where the Hessian is well conditioned
 FORCING = 0.01  # the largest share of the squared gradient that a step may leave
 FLOOR = 1e-14  # of a column's typical curvature; added to its own, so that no step runs off with rounding
 NOISE_MARGIN = 1000  # times what the rounding of the columns offers, at which L-BFGS takes over

@@ -8,7 +8,7 @@ import numpy as np
 from ...compiler import Array
 from ...penalty import EPS
 
-FAINTEST = 1e-10  # share of the diagonal
+FAINTEST = 1e-10  # the least ridge that goes through the identity, as a share of the diagonal
 
 
 def _solver(matrix: Array, diagonal: Array) -> Callable[[Array], Array]:
@@ -23,7 +23,7 @@ class Woodbury:
     """For H = diag(ridge) + AᵀWA, with no row of weight 0.
 
     The identity cancels for a column whose ridge is faint. So those with none, and as many of the faintest as
-    there are rows, are kept out of it and solved for by their Schur complement. Any other has a floor.
+    there are rows, are kept out of it and solved for by their Schur complement.
     """
 
     def __init__(self, A: Array, weights: Array, ridge: Array, movable: Array) -> None:

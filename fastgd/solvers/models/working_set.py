@@ -25,7 +25,7 @@ from .diagonal import wide, wide_bound
 from .hessian import with_unit_diagonal
 
 FIRST_SIZE, MAX_MOMENTS = 128, 2048  # columns
-SMALL_COPY = 1 << 22  # numbers
+SMALL_COPY, WITHOUT_L2 = 1 << 19, 8  # numbers; times as many, where L-BFGS would crawl on a large set
 ENTERING_SHARE = 0.05  # of all columns may join at once, where no matrix limits the set
 MAX_SWEEPS, FORCING = 100, 0.15  # a step is found to within that share of the first violation
 OVERRELAXATION = 1.4  # times the move to a coordinate's own minimum; any under 2 converges
@@ -43,7 +43,8 @@ class Matrix:
     def __init__(self, problem: Problem) -> None:
         # It copies its columns: at most half of X, unless that is small.
         half = (problem.survey.selected_from or problem.n) // 2
-        self.limit = min(MAX_MOMENTS, max(half, FIRST_SIZE, SMALL_COPY // problem.summary.n_rows))
+        small = SMALL_COPY * (1 if problem.penalty.has_l2 else WITHOUT_L2)
+        self.limit = min(MAX_MOMENTS, max(half, FIRST_SIZE, small // problem.summary.n_rows))
         self._columns, self.curved_at, self._damping = np.empty(0, np.int64), np.zeros(problem.shape), 0.0
 
     def _is_stale(self, problem: Problem, x: Array, damping: float) -> bool:

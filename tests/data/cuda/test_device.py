@@ -80,7 +80,7 @@ def test_dirty_data_keeps_the_promise(rng, to_device):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the simulator computes with NumPy's scalars
 @pytest.mark.parametrize("loss", ["squared", "poisson"])
-@pytest.mark.parametrize(("max_narrow", "lbfgs"), [(0, 20), (0, 0), (9, 20)])
+@pytest.mark.parametrize(("max_narrow", "lbfgs"), [(0, 40), (0, 0), (9, 40)])
 def test_fit_with_an_offset(rng, to_device, monkeypatch, loss, max_narrow, lbfgs):
     X, y, w, _ = random_problem(rng, 8, 1)
     expected = fastgd.fit(X, y, loss=loss, offset=w, l2=0.1)
