@@ -312,7 +312,7 @@ def test_what_is_not_finite_is_located(rng, name):
         ({"callback": 3}, TypeError, "callback must be"),
         ({"theta0": [1, 2, 3]}, ValueError, r"theta0.*\(2,\)"),
         ({"theta0": np.nan}, ValueError, "theta0 has NaN"),
-        ({"theta0": 1e300}, ValueError, "theta0 or the offset is so large"),
+        ({"theta0": 1e300}, ValueError, "theta0, the offset or a bound is so large"),
         ({"sample_weight": -np.ones(50)}, ValueError, "sample_weight must be"),
         ({"sample_weight": np.zeros(50)}, ValueError, "above 0"),
         ({"y": None}, TypeError, "y is missing"),
