@@ -24,6 +24,8 @@ from numba.core import (
     untyped_passes,
 )
 from numba.core import ir as numba_ir
+from numba.core.datamodel import default_manager
+from numba.core.runtime.context import NRTContext
 
 SUCCESS = callconv.RETCODE_OK, callconv.RETCODE_NONE
 
@@ -63,17 +65,34 @@ def _operation(typing: Any, op: Any, kinds: tuple[Any, ...]) -> tuple[Any, Any]:
     return function, function.get_call_type(typing, kinds, {})
 
 
+@functools.cache
+def _holds_memory(kind: Any) -> bool:
+    return default_manager[kind].contains_nrt_meminfo()
+
+
+class _References(NRTContext):
+    def get_meminfos(self, builder: Any, kind: Any, value: Any) -> list[Any]:
+        """Numba unpacks every field to find the arrays' owners, which makes a fifth of the IR dead code."""
+        model = default_manager[kind]
+        found = [(kind, model.get_nrt_meminfo(builder, value))] if model.has_nrt_meminfo() else []
+        for field, getter in model.traverse(builder):
+            if _holds_memory(field):
+                found += self.get_meminfos(builder, field, getter(value))
+        return found
+
+
 class _Lower(lowering.Lower):
     """Keeps every array in a stack slot, which is zero unless it holds a reference.
 
     Any other variable that is assigned once, before all of its uses, needs no slot. That halves the IR.
     """
 
+    def setup_function(self, fndesc: Any) -> None:
+        super().setup_function(fndesc)
+        self.context.nrt = _References(self.context, self.context.enable_nrt)
+
     def _owns_memory(self, name: str) -> bool:
-        return (
-            self.context.enable_nrt
-            and self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo()
-        )
+        return self.context.enable_nrt and _holds_memory(self.typeof(name))
 
     def _find_singly_assigned_variable(self) -> None:
         self._singly_assigned_vars: set[str] = set()

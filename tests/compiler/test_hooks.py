@@ -12,7 +12,9 @@ HOOKS = {
     binary._Wrapper: "get_env _simplified_return_type",
     inlining.Draft: "add_ir_module finalize _get_module_for_linking",
     inlining.Callee: "get_call_type get_impl_key",
-    pipeline._Lower: "_find_singly_assigned_variable loadvar storevar delvar lower_binop lower_function_body",
+    pipeline._References: "get_meminfos",
+    pipeline._Lower: "setup_function _find_singly_assigned_variable loadvar storevar delvar lower_binop "
+    "lower_function_body",
     pipeline._StripPhis: "run_pass",
     pipeline.Pipeline: "define_pipelines",
     pipeline.OwnPipeline: "_compile_core",
