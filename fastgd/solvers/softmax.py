@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..compiler import Array
+from ..data.rows import Rows
+from ..kernels.tasks import min_task_rows
 from ..penalty import EPS, Penalty
 from .lbfgs import STEPS_PER_ITERATION, Preconditioner, quasi_newton
 from .models.hessian import DenseHessian
@@ -17,7 +19,11 @@ from .proofs.estimate import estimate
 from .proofs.planes import Plane, levelled_bound, loose_columns, lowest_on
 
 UNKNOWNS_PER_PASS = 4  # one of Newton's steps costs about as much as a pass for every so many unknowns
-MAX_SCALINGS = 8
+PATIENCE = 100  # the most further steps that L-BFGS gets with kinks, where it often ends sooner than Newton
+ROWS_PER_STEP = 100  # for each of those. On few rows, Python's overhead makes them nearly as dear as Newton's
+MAX_LEVELLINGS = 8
+MAX_MOVE = 10.0  # of an intercept, for a proof: the plane at a point further off would lose digits
+FEW_CLASSES = 256
 
 
 def _mixed_plane(problem: Problem, point: Point, at: Point) -> Plane:
@@ -34,9 +40,35 @@ def _mixed_plane(problem: Problem, point: Point, at: Point) -> Plane:
     return Plane(height + dot(slope, point.x[1:]), slope)
 
 
+def _levelled(problem: Problem, point: Point) -> Point:
+    """The point after a step of the intercepts alone, which makes its tangent plane more nearly level.
+
+    It is Newton's step. If their Hessian would cost many passes, it is one of iterative scaling.
+    """
+    x, shift, classes = point.x.copy(), problem.survey.padded_shift, problem.shape[1]
+    if classes > max(FEW_CLASSES, problem.n):
+        x[0] -= np.log1p(point.slope[0] / problem.survey.shares)
+        return problem.measure(x)
+
+    def products(rows: Rows) -> Array:
+        total = np.zeros((classes, classes))
+        for piece in rows.pieces(classes):
+            p = problem.loss.inverse_link(piece.predictions(x, shift))
+            total += piece.weighted(p.T) @ p
+        return total
+
+    hessian = -problem.rows.reduce(products, min_rows=min_task_rows(x)) / problem.summary.weight
+    np.fill_diagonal(hessian, 0)
+    np.fill_diagonal(hessian, -hessian.sum(axis=1))  # p·(1 − p), with its digits
+    if not np.isfinite(hessian).all():
+        return point
+    x[0] -= np.linalg.lstsq(hessian, point.slope[0])[0].clip(-MAX_MOVE, MAX_MOVE)
+    return problem.measure(x)
+
+
 def plane_bound(problem: Problem, point: Point, wanted: float) -> Bound:
     """`proofs.planes.plane_bound`, for softmax. Passes are spent on it only if it might be `wanted`."""
-    penalty, bound, shares = problem.penalty, Bound(0.0), problem.survey.shares
+    penalty, bound = problem.penalty, Bound(0.0)
     if point.cost <= wanted or not (penalty.has_cost or penalty.bounded):
         return bound
 
@@ -49,15 +81,12 @@ def plane_bound(problem: Problem, point: Point, wanted: float) -> Bound:
     if np.any(penalty.free) and (loose := loose_columns(problem, point, point.slope[1:])).any():
         return max(bound, levelled_bound(problem, point, wanted, loose, level))
     hoped, at, gap = lowest_on(problem, point, Plane(point.data_cost, point.slope[1:])), point, math.inf
-    for _ in range(MAX_SCALINGS):
+    for _ in range(MAX_LEVELLINGS):
         bound = max(bound, lowest_on(problem, point, _mixed_plane(problem, point, at)))
         before, gap = gap, point.cost - bound.lowest
         if not before / 1.5 > gap > wanted > 2 * (point.cost - hoped.lowest):
             break
-        # Iterative scaling takes the classes' mean probabilities towards their shares, with no Hessian.
-        x = at.x.copy()
-        x[0] -= np.log1p(at.slope[0] / shares)
-        at = problem.measure(x)
+        at = _levelled(problem, at)
     return bound
 
 
@@ -120,11 +149,14 @@ class Moments(Preconditioner):
 def _minimise(problem: Problem, point: Point, allowed: Allowed) -> Iterator[Advance]:
     size, unpenalised = unknowns(problem, problem.movable), bool(np.any(problem.penalty.free))
     by_newton = size <= MAX_UNKNOWNS
+    price = size / UNKNOWNS_PER_PASS
+    if not problem.penalty.smooth:
+        price += min(PATIENCE, problem.summary.n_rows / ROWS_PER_STEP)
     guide = Moments(problem, point, unpenalised and not by_newton)
     for iteration, advance in enumerate(quasi_newton(guide, point, allowed), 1):
         point = advance.point
         yield advance
-        paid_for = iteration * STEPS_PER_ITERATION > size / UNKNOWNS_PER_PASS
+        paid_for = iteration * STEPS_PER_ITERATION > price
         if by_newton and (paid_for or (unpenalised and advance.residual < allowed(point) / 100)):
             break
     if by_newton:

@@ -185,6 +185,13 @@ def test_many_classes_need_no_hessian_of_them(rng, monkeypatch):
     assert fit(rng.normal(size=(2000, 5)), np.arange(2000) % 500, loss="softmax", l2=0.01).converged
 
 
+def test_the_proof_for_confident_classes_takes_few_passes(rng, passes):
+    X = rng.normal(size=(5000, 100))
+    y = (X @ rng.normal(size=(100, 10)) + rng.normal(size=10) + rng.gumbel(size=(5000, 10))).argmax(axis=1)
+    assert fit(X, y, loss="softmax", l2=0.01).converged
+    assert len(passes) < 35
+
+
 def test_sgd_does_not_pay_for_a_hidden_solve(rng, passes, monkeypatch):
     monkeypatch.setattr("fastgd.solvers.descent.scaled.UNNOTICED_WORK", 0)
     X = rng.normal(size=(2000, 20)) @ rng.normal(size=(20, 300)) + 0.1 * rng.normal(size=(2000, 300))
